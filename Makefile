@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Extra requirements for the environment, such as jax==0.10.2.
+PINS ?=
+PYTEST_ARGS ?= -n 2 --dist loadfile
+
+.PHONY: lab test lint benchmarks screenshots
+
+lab: $(VENV)/.installed
+	$(VENV)/bin/shardviz lab notebooks $(LAB_ARGS)
+
+test: $(VENV)/.installed
+	$(VENV)/bin/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/.installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	npx --yes --package typescript@5 tsc --project widgets/tsconfig.json
+
+benchmarks: $(VENV)/.installed
+	$(VENV)/bin/python -m benchmarks
+
+screenshots: $(VENV)/.installed
+	$(VENV)/bin/python -m tests.browser.screenshots
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable ".[lab,dev]" $(PINS)
+	touch $@

@@ -1,0 +1,41 @@
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass
+class Figure:
+    """One measurement and its target. Both sides of a ratio come from the same run."""
+
+    what: str
+    value: float
+    unit: str
+    most: float | None = None
+    least: float | None = None
+    detail: str = ""
+
+    @property
+    def holds(self) -> bool:
+        return (self.most is None or self.value <= self.most) and (
+            self.least is None or self.value >= self.least
+        )
+
+    def __str__(self) -> str:
+        target = f"at most {self.most:g}" if self.most is not None else f"at least {self.least:g}"
+        verdict = "ok  " if self.holds else "MISS"
+        return f"{verdict} {self.what}: {self.value:.3g} {self.unit} ({target}) {self.detail}"
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The best of several runs, which is the one least disturbed by the rest of the machine."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(repeats))
+
+
+def ratio(what: str, ours: float, baseline: float, most: float) -> Figure:
+    return Figure(what, ours / baseline, "×", most, detail=f"{ours:.3g} s / {baseline:.3g} s")

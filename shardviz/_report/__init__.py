@@ -1,0 +1,1 @@
+"""Runs the compiler, collects what it wrote, and presents the analyses as a `Report`."""

@@ -1,0 +1,284 @@
+"""What is known of a program. A report shows what its input holds, so there is a class for each kind."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from .._errors import ShardvizError
+from .._lazy import gc_paused, once
+from ..compiler.outcome import EVERY_PASS, KEY_PASSES, Outcome
+from ..compiler.worker import COMPILER
+from ..model import Mesh, Program, Sharding
+from ..read.dump_folder import Dumps, Text
+from ..read.hlo import read_hlo
+from ..read.locate import locate
+from ..read.mlir import MlirReader, read_mlir
+from ..read.signature import copy_signature
+from .compilation import Compilation, Lowering
+from .shardy_steps import dumped_shardy_steps, replayed_steps, shardy_pipeline
+from .step import Step
+from .xla_steps import xla_steps
+
+
+class Evidence:
+    """One program and nothing else, such as a compiled HLO file."""
+
+    def __init__(self, given: Program, outcome: Outcome | None = None, missing: Sequence[str] = ()) -> None:
+        # The program as the user, or JAX, wrote it.
+        self.given = given
+        self._outcome = outcome
+        self._missing = list(missing)
+
+    @once
+    def program(self) -> Program:
+        """After sharding propagation, where that is known."""
+        return self.given
+
+    @once
+    def partitioned(self) -> Program | None:
+        """Straight after partitioning: collectives have their true types, and nothing is fused."""
+        return None
+
+    @once
+    def compiled(self) -> Program | None:
+        return self.given if self.given.partitioned else None
+
+    @once
+    def trace(self) -> Program | None:
+        """Straight after Shardy's propagation pass, with its records and its data-flow edges."""
+        return None
+
+    @once
+    def steps(self) -> list[Step]:
+        return []
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self._outcome
+
+    @property
+    def backend(self) -> str | None:
+        return self._outcome.backend if self._outcome else None
+
+    @property
+    def missing(self) -> list[str]:
+        """What the report lacks and why, as far as that is known without waiting."""
+        return self._missing
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Whether the compiler has finished."""
+        return True
+
+
+class DumpEvidence(Evidence):
+    """What XLA dumped, here or on another machine."""
+
+    def __init__(self, given: Program, dumps: Dumps) -> None:
+        super().__init__(given)
+        self._dumps = dumps
+
+    def dumps(self) -> Dumps:
+        return self._dumps
+
+    def shardy_dumps(self) -> Dumps:
+        return self._dumps
+
+    @property
+    def missing(self) -> list[str]:
+        lacks = []
+        if not self._dumps.passes:
+            lacks.append(
+                "This dump has no passes, and so no propagated shardings. Add --xla_dump_hlo_pass_re=.* to "
+                "XLA_FLAGS to get them."
+            )
+        if not self._dumps.last:
+            lacks.append("This dump ends before the compiled module.")
+        return lacks + self._missing
+
+    def read_hlo(self, text: str) -> Program:
+        mesh = self.given.mesh
+        program = read_hlo(text, self.given.assignment, mesh if mesh and mesh.named else None)
+        copy_signature(self.given, program)
+        return program
+
+    def read_shardy(self, payload: str | bytes, printed: bool = False) -> Program:
+        return self._located(read_mlir(payload, self.given.assignment, self._user_mesh, printed=printed))
+
+    @property
+    def _user_mesh(self) -> Mesh | None:
+        return self.given.mesh if self.given.mesh and self.given.mesh.named else None
+
+    def _located(self, program: Program) -> Program:
+        copy_signature(self.given, program)
+        program.original = lambda: self.given
+        if self._before_shardy and not any(op.lineage for op in program.ops):
+            locate(program, self._before_shardy)
+        return program
+
+    @once
+    def _before_shardy(self) -> Program | None:
+        text = self.shardy_dumps().before_shardy()
+        return self.read_hlo(text()) if text else None
+
+    @once
+    def program(self) -> Program:
+        program = self._propagated()
+        if program is not self.given:
+            program.name, program.modules = self.given.name, self.given.modules
+            program.warnings = self.given.warnings + program.warnings
+            program.original = lambda: self.given
+        if program is not self.given or program.device_count == 1:
+            _replicate_the_rest(program)
+        return program
+
+    def _propagated(self) -> Program:
+        dumps = self.shardy_dumps()
+        if text := dumps.shardy.get("after_propagation"):
+            try:
+                return self.read_shardy(text(), printed=True)
+            except ShardvizError as error:
+                self._missing.append(f"The installed jaxlib cannot read Shardy's dumps: {error}")
+        text = dumps.after("shardy-xla", "sharding-propagation") if self.given.device_count > 1 else None
+        return self.read_hlo(text()) if text else self.given
+
+    def _optional(self, text: Text | None) -> Program | None:
+        return self.read_hlo(text()) if text else None
+
+    @once
+    def partitioned(self) -> Program | None:
+        return self._optional(self.dumps().after("spmd-partitioning"))
+
+    @once
+    def compiled(self) -> Program | None:
+        return self._optional(self.dumps().last)
+
+    def _trace_input(self) -> tuple[str | bytes, list[str]] | None:
+        text = self.shardy_dumps().shardy.get("before_propagation")
+        return (text(), shardy_pipeline().through_propagation) if text else None
+
+    @once
+    def trace(self) -> Program | None:
+        if not (start := self._trace_input()):
+            return None
+        try:
+            with gc_paused():
+                module = COMPILER.call("passes.trace", *start)
+                return self._located(
+                    MlirReader(module, self.given.assignment, self._user_mesh).program("", str)
+                )
+        except ShardvizError as error:
+            self._missing.append(f"Shardy's record of its propagation could not be made: {error}")
+            return None
+
+    def _shardy_steps(self) -> list[Step]:
+        return dumped_shardy_steps(self.shardy_dumps(), self.read_shardy, None)
+
+    @once
+    def steps(self) -> list[Step]:
+        return xla_steps(self.dumps(), self.read_hlo, self._shardy_steps())
+
+
+class CompileEvidence(DumpEvidence):
+    """A compile of our own, which may still be running."""
+
+    def __init__(self, lowering: Lowering, read_given: Callable[[], Program]) -> None:
+        self.lowering = lowering
+        self._compilation = Compilation(lowering, KEY_PASSES)
+        super().__init__(read_given(), Dumps(""))
+
+    def dumps(self) -> Dumps:
+        return self._compilation.dumps()
+
+    def shardy_dumps(self) -> Dumps:
+        return self._early_dumps
+
+    @once
+    def _early_dumps(self) -> Dumps:
+        return self._compilation.dumps_through("shardy/*/03.*")
+
+    @once
+    def partitioned(self) -> Program | None:
+        # It is read while the compile goes on, so wait for the line that closes the entry computation.
+        pattern = "*.after_spmd-partitioning.*"
+        while (text := self._compilation.dumps_through(pattern).after("spmd-partitioning")) and not self.wait(
+            0
+        ):
+            if "\nENTRY " in text() and text().rstrip().endswith("\n}"):
+                return self.read_hlo(text())
+        return self._optional(self.dumps().after("spmd-partitioning"))
+
+    def wait(self, seconds: float | None = None) -> bool:
+        return self._compilation.wait(seconds)
+
+    @property
+    def error(self) -> Exception | None:
+        return self._compilation.error
+
+    @property
+    def outcome(self) -> Outcome | None:
+        self.wait()
+        return self._compilation.outcome
+
+    @property
+    def backend(self) -> str | None:
+        return self.lowering.backend
+
+    @property
+    def missing(self) -> list[str]:
+        if not self.error or not self.wait(0):
+            return self._missing
+        if self.dumps().after("spmd-partitioning"):
+            lost = (
+                "There is no memory figure, and the collectives are those before XLA merges and hoists them"
+            )
+        else:
+            lost = "Collectives, findings that need them, XLA's passes and peak memory are missing"
+        cause = str(self.error).strip()[:600]
+        return [f"{lost}, because the program did not compile. {cause}", *self._missing]
+
+    @property
+    def _shardy_never_ran(self) -> bool:
+        return "after_propagation" not in self.shardy_dumps().shardy and self.error is not None
+
+    def _propagated(self) -> Program:
+        if not self._shardy_never_ran:
+            return super()._propagated()
+        try:
+            passes = shardy_pipeline().importing + shardy_pipeline().propagating
+            return self.read_shardy(COMPILER.call("passes.run_all", self.lowering.payload, passes))
+        except ShardvizError as error:
+            self._missing.append(
+                f"Shardings are as written, because Shardy could not propagate them. {error}"
+            )
+            return self.given
+
+    def _trace_input(self) -> tuple[str | bytes, list[str]] | None:
+        if not self._shardy_never_ran:
+            return super()._trace_input()
+        return self.lowering.payload, shardy_pipeline().importing + shardy_pipeline().through_propagation
+
+    def _shardy_steps(self) -> list[Step]:
+        if self._shardy_never_ran:
+            return list(self._replay_alone())
+        return dumped_shardy_steps(self.shardy_dumps(), self.read_shardy, self.lowering.payload)
+
+    def _replay_alone(self) -> Iterator[Step]:
+        return replayed_steps(self.lowering.payload, shardy_pipeline().whole, self.read_shardy)
+
+    @once
+    def steps(self) -> list[Step]:
+        every_pass = Compilation(self.lowering, EVERY_PASS)
+        shardy = self._shardy_steps()
+        return xla_steps(every_pass.dumps(), self.read_hlo, shardy)
+
+
+def _replicate_the_rest(program: Program) -> None:
+    """After propagation, a value that has no sharding is on every device."""
+    devices = tuple(program.assignment or range(program.device_count))
+    single = Mesh((), devices) if len(devices) == 1 else None
+    mesh = program.mesh if program.mesh and program.mesh.size == len(devices) else single
+    if mesh is None:
+        return
+    replicated = Sharding(mesh)
+    for value in program.values:
+        for leaf in (*value.leaves(), *([value.physical] if value.physical else ())):
+            if leaf.sharding is None and leaf.type.is_array:
+                leaf.sharding = replicated

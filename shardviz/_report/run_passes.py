@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from typing import Any
+
+from .._errors import ShardvizError
+from ..compiler.worker import COMPILER
+from ..model import Program
+from ..read.load import load
+from ..read.mlir import read_mlir
+from ..read.signature import copy_signature
+from .ifrt import ifrt_steps
+from .shardy_steps import replayed_steps
+from .step import Step
+
+
+def run_passes(program: Any, passes: Sequence[str]) -> list[Step]:
+    """Runs MLIR passes on a program, one at a time, with the real pass manager.
+
+    A pass is written as `mlir-opt` takes it, such as `sdy-basic-propagate{keep-sharding-rules=true}`.
+    A pipeline's name stands for all of its passes. One that fails or aborts is the last step, and has
+    the cause in `error`. `report.program` has been through propagation already; to start from the
+    program as written, pass the report.
+    """
+    if isinstance(passes, str) or not all(isinstance(text, str) for text in passes):
+        raise ShardvizError('Give the passes as a list of names, such as ["sdy-propagation-pipeline"].')
+    evidence = getattr(program, "_evidence", None)
+    given: Program = evidence.given if evidence else load(program)
+    if given.format == "ifrt":
+        return ifrt_steps(given, passes)
+    given = given.to_stablehlo() if given.format == "hlo" else given
+
+    def read(payload: str | bytes) -> Program:
+        after = read_mlir(payload, given.assignment)
+        copy_signature(given, after)
+        return after
+
+    payload = COMPILER.call("passes.tagged", given.payload, rename_entry=False)
+    return list(replayed_steps(payload, [one for text in passes for one in _expanded(text)], read))
+
+
+def _expanded(text: str) -> list[str]:
+    try:
+        passes: list[str] = COMPILER.call("passes.expand", text)
+    except ShardvizError:
+        # Running it gives the same error, as a step after those that came before it.
+        return [text]
+    return [one for one in passes if one != "sdy-save-module"]

@@ -1,0 +1,150 @@
+"""From what `explore` was given to the evidence about it."""
+
+import os
+from typing import Any
+
+from .._errors import ShardvizError
+from .._words import code_list
+from ..compiler.simulated import SIMULATOR, SimulatedLowering
+from ..compiler.worker import COMPILER
+from ..model import ArrayType, Program
+from ..read.hlo import read_hlo
+from ..read.jax_objects import array_type, read_jax_sharding
+from ..read.load import as_path, load, open_dumps
+from ..read.mlir import read_mlir
+from ..read.signature import Leaf, Signature, apply_signature, copy_signature
+from .evidence import CompileEvidence, DumpEvidence, Evidence
+from .ifrt import ifrt_evidence
+
+_ONLY_COMPILED = (
+    "This is a compiled program, so it has collectives but no passes and no propagated shardings. To get "
+    "those, explore the function, its Lowered, or a dump folder."
+)
+
+
+def file_evidence(target: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Evidence:
+    if options.keys() - {"module"}:
+        raise ShardvizError(f"A file takes module= and no other keyword, not {code_list(options)}.")
+    path = as_path(target) if isinstance(target, str | os.PathLike) else None
+    if path and os.path.isdir(path):
+        dumps = open_dumps(path, options.get("module"))
+        return DumpEvidence(dumps.describe(read_hlo(dumps.earliest())), dumps)
+    program = load(target, module=options.get("module"))
+    return program_evidence(specialized(program, args) if args else program)
+
+
+def program_evidence(program: Program) -> Evidence:
+    program = program.original() if program.original else program
+    if program.format == "ifrt":
+        return ifrt_evidence(program)
+    if program.partitioned:
+        return Evidence(program, missing=[_ONLY_COMPILED])
+    if program.entry is None:
+        return Evidence(program, missing=["The module has no entry function, so it is shown as written."])
+    if any(value.type.symbols for value in program.inputs):
+        advice = "The program has symbolic shapes, so it is shown as written. Pass arguments to compile it."
+        return Evidence(program, missing=[advice])
+    SIMULATOR.warm_up()
+    try:
+        payload = COMPILER.call("passes.tagged", program.to_stablehlo().payload, rename_entry=True)
+    except ShardvizError as error:
+        return Evidence(program, missing=[f"The program is shown as written. {error}"])
+    return simulated_evidence(SimulatedLowering(payload, program.device_count), program)
+
+
+def simulated_evidence(lowering: SimulatedLowering, like: Program) -> Evidence:
+    def read_given() -> Program:
+        mesh = like.mesh if like.mesh and like.mesh.named else None
+        given = read_mlir(lowering.payload, like.assignment, mesh)
+        declared = [value.declared for value in given.inputs + given.outputs]
+        copy_signature(like, given)
+        if like.format == "stablehlo":
+            for value, declaration in zip(given.inputs + given.outputs, declared):
+                value.declared = declaration
+        given.name, given.modules, given.warnings = like.name, like.modules, like.warnings[:]
+        return given
+
+    return CompileEvidence(lowering, read_given)
+
+
+def live_evidence(lowering: Any) -> Evidence:
+    def read_given() -> Program:
+        signature = lowering.signature()
+        return apply_signature(read_mlir(lowering.payload, signature.assignment, signature.mesh), signature)
+
+    if lowering.devices:
+        return CompileEvidence(lowering, read_given)
+    given = read_given()
+    if any(value.type.symbols for value in given.inputs):
+        return program_evidence(given)
+    return CompileEvidence(SimulatedLowering(lowering.payload, given.device_count), lambda: given)
+
+
+def compiled_evidence(compiled: Any) -> Evidence:
+    from ..compiler.live import compiled_outcome, compiled_signature
+
+    text = compiled.as_text()
+    if not text:
+        raise ShardvizError("This backend does not give the text of a compiled program. Pass its Lowered.")
+    signature = compiled_signature(compiled)
+    program = apply_signature(read_hlo(text, signature.assignment, signature.mesh), signature)
+    return Evidence(program, compiled_outcome(compiled), [_ONLY_COMPILED])
+
+
+def exported_evidence(exported: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Evidence:
+    import jax
+
+    from ..compiler.exported import signature_of
+
+    program = apply_signature(read_mlir(exported.mlir_module_serialized), signature_of(exported))
+    leaves = jax.tree.leaves((args, kwargs))
+    if leaves and len(leaves) != len(exported.in_avals):
+        raise ShardvizError(f"{exported.fun_name} takes {len(exported.in_avals)} arrays, not {len(leaves)}.")
+    if leaves:
+        program = specialized(program, tuple(leaves[index] for index in exported.module_kept_var_idx))
+    return program_evidence(program)
+
+
+def specialized(program: Program, args: tuple[Any, ...]) -> Program:
+    """The program for arguments of these shapes, with the shardings of those that have one."""
+    import jax
+
+    program = program.to_stablehlo()
+    leaves = [leaf if hasattr(leaf, "shape") else jax.typeof(leaf) for leaf in jax.tree.leaves(args)]
+    types = [array_type(leaf) for leaf in leaves]
+    takes = [v for v in program.inputs if v.type.is_array and v.name != "_platform_index"]
+    if len(leaves) != len(takes):
+        raise ShardvizError(
+            f"{program.name} takes {len(takes)} arrays ({code_list(v.name for v in takes)}), not {len(leaves)}."
+        )
+    for value, given in zip(takes, types):
+        wanted, shape = value.shape or (), given.shape or ()
+        fits = len(wanted) == len(shape) and all(a in (None, b) for a, b in zip(wanted, shape))
+        if not fits or given.dtype != value.dtype:
+            raise ShardvizError(f"`{value.name}` is {value.type}, and the argument given for it is {given}.")
+    payload = program.payload
+    try:
+        if any(None in (value.shape or ()) for value in takes):
+            payload = COMPILER.call("signature_edits.refined", payload, [type_.shape for type_ in types])
+    except ShardvizError as error:
+        raise ShardvizError(f"{program.name} does not take arguments of these shapes. {error}") from None
+    placed = {
+        index - len(leaves): read_jax_sharding(leaf.sharding)
+        for index, leaf in enumerate(leaves)
+        if isinstance(getattr(leaf, "sharding", None), jax.sharding.NamedSharding)
+        and leaf.sharding.mesh.size > 1
+    }
+    assignment = next((list(sharding.mesh.device_ids) for sharding in placed.values()), None)
+    if assignment and program.device_count not in (1, len(assignment)):
+        raise ShardvizError(
+            f"{program.name} is for {program.device_count} devices, and the arguments are on {len(assignment)}."
+        )
+    if placed:
+        payload = COMPILER.call("signature_edits.resharded", payload, placed, {}, (), assignment)
+    result = read_mlir(payload, assignment)
+    # A key has fewer dimensions than its integers.
+    outputs = [
+        Leaf(old.name, ArrayType(old.dtype, (new.shape or ())[: len(old.shape or ())]))
+        for old, new in zip(program.outputs, result.outputs)
+    ]
+    return apply_signature(result, Signature([Leaf(v.name, t) for v, t in zip(takes, types)], outputs))

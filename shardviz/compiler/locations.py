@@ -1,0 +1,79 @@
+"""Reading and tagging MLIR locations."""
+
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ..read.lineage import tagged, untagged
+from ..read.snapshot import Frames, Place
+
+NOWHERE: Place = ("", ())
+
+
+class Places:
+    """Flattens locations. Most ops share their call stack with many others, so stacks are cached."""
+
+    def __init__(self) -> None:
+        self._frames: dict[Any, Frames] = {}
+        self._places: dict[Any, Place] = {}
+
+    def of(self, location: Any) -> Place:
+        key = location.attr
+        place = self._places.get(key)
+        if place is None:
+            place = self._places[key] = self._read(location)
+        return place
+
+    def _read(self, location: Any) -> Place:
+        if isinstance(location, ir.NameLoc):
+            name = location.name_str
+            # JAX wraps some locations in the op's type, as `"psum:"(...)`.
+            if name.endswith(":"):
+                return self.of(location.child_loc)
+            return name, self._stack(location.child_loc)
+        if isinstance(location, ir.FusedLoc):
+            return next((place for place in map(self.of, location.locations) if place != NOWHERE), NOWHERE)
+        return "", self._stack(location)
+
+    def _stack(self, location: Any) -> Frames:
+        key = location.attr
+        if key not in self._frames:
+            frames: list[tuple[str, int, int, str]] = []
+            pending = [(location, "")]
+            while pending:
+                inner, function = pending.pop()
+                if isinstance(inner, ir.CallSiteLoc):
+                    pending += [(inner.caller, ""), (inner.callee, "")]
+                elif isinstance(inner, ir.NameLoc):
+                    pending.append((inner.child_loc, inner.name_str))
+                # "-" is the text that was parsed, not a file of the user's.
+                elif isinstance(inner, ir.FileLineColLoc) and inner.filename != "-":
+                    frames.append((inner.filename, inner.start_line, inner.start_col, function))
+            self._frames[key] = tuple(frames)
+        return self._frames[key]
+
+
+def tag_ops(module: Any) -> None:
+    """Puts a number before the name of every op in a function. See read/lineage.py."""
+    count = 0
+
+    def retagged(location: Any, op: Any) -> Any:
+        if not isinstance(location, ir.NameLoc):
+            parsed_here = isinstance(location, ir.FileLineColLoc) and location.filename == "-"
+            return ir.Location.name(
+                tagged(op.name.rpartition(".")[2], count), None if parsed_here else location
+            )
+        name = location.name_str
+        if name.endswith(":"):
+            return ir.Location.name(name, retagged(location.child_loc, op))
+        return ir.Location.name(tagged(untagged(name), count), location.child_loc)
+
+    def visit(op: Any) -> Any:
+        nonlocal count
+        if op.name not in ("builtin.module", "func.func", "sdy.mesh"):
+            op.location = retagged(op.location, op)
+            count += 1
+        return ir.WalkResult.ADVANCE
+
+    with module.context:
+        module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)

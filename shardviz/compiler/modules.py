@@ -1,0 +1,90 @@
+"""Parsing and printing with jaxlib's MLIR. On a file's content this runs in the worker only."""
+
+import io
+import re
+from typing import Any
+
+from jax._src.interpreters import mlir
+from jaxlib import _jax
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from .._errors import ShardvizError, error_at
+
+BYTECODE_MAGIC = b"ML\xefR"
+_ARTIFACT_VERSION = re.compile(rb"StableHLO_v(\d+\.\d+\.\d+)")
+
+
+def new_context() -> Any:
+    return mlir.make_ir_context()
+
+
+def parse_module(payload: str | bytes, context: Any = None) -> Any:
+    """Text, bytecode or a portable artifact, verified."""
+    context = context or new_context()
+    if isinstance(payload, bytes) and (artifact := _ARTIFACT_VERSION.search(payload[:64])):
+        return _deserialize(payload, artifact[1].decode(), context)
+    try:
+        return ir.Module.parse(payload, context)
+    except ir.MLIRError as error:
+        raise explained(error, payload) from None
+
+
+def _deserialize(artifact: bytes, version: str, context: Any) -> Any:
+    current = stablehlo.get_current_version()
+    try:
+        found = _jax.mlir.deserialize_portable_artifact(artifact, context)
+    except Exception as error:
+        if stablehlo.get_smaller_version(version, current) != version:
+            raise ShardvizError(
+                f"This artifact is from StableHLO {version}, newer than the {current} of the installed "
+                f"jaxlib. Upgrade JAX, or serialize the program for StableHLO {current}."
+            ) from None
+        raise ShardvizError(f"This StableHLO {version} artifact cannot be read: {error}") from None
+    return found if isinstance(found, ir.Module) else ir.Module.parse(found, context)
+
+
+def explained(error: Any, payload: str | bytes = b"") -> ShardvizError:
+    """MLIR's first diagnostic, at its line and column where it points into the text."""
+    if not error.error_diagnostics:
+        return ShardvizError(str(error)[:2000])
+    first = error.error_diagnostics[0]
+    message = first.message[:1000]
+    place = re.search(r'"-":(\d+):(\d+)', str(first.location))
+    if isinstance(payload, bytes):
+        return ShardvizError(message)
+    if place:
+        lines = payload.split("\n")[: int(place[1]) - 1]
+        return error_at(payload, sum(map(len, lines)) + len(lines) + int(place[2]) - 1, message)
+    # The op has a location of its own. Without those, MLIR gives the place in the text.
+    bare = re.sub(r"(?m)^#loc\d* = .*| loc\(#loc\d*\)", "", payload)
+    if bare != payload:
+        try:
+            ir.Module.parse(bare, first.location.context)
+        except ir.MLIRError as again:
+            return explained(again, bare)
+    return ShardvizError(f"{message} (at {str(first.location)[:300]})")
+
+
+def bytecode(module: Any) -> bytes:
+    stream = io.BytesIO()
+    module.operation.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def plain_text(module: Any) -> str:
+    return str(module.operation.get_asm(enable_debug_info=False, assume_verified=True))
+
+
+def functions(module: Any) -> dict[str, Any]:
+    members = (member.operation for member in module.body.operations)
+    return {op.attributes["sym_name"].value: op for op in members if op.name == "func.func"}
+
+
+def with_main(module: Any) -> Any:
+    """XLA and Shardy start from `@main`. A module with one public function need not call it that."""
+    named = functions(module)
+    public = [op for op in named.values() if "private" not in str(op.attributes.get("sym_visibility", ""))]
+    if "main" not in named and len(public or named) == 1:
+        ir.SymbolTable.set_symbol_name((public or list(named.values()))[0], "main")
+    return module

@@ -1,0 +1,90 @@
+"""Worker tasks that run MLIR passes with the real pass manager."""
+
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.passmanager import PassManager
+
+from .._errors import ShardvizError
+from ..read.brackets import split_items
+from ..read.snapshot import Operation
+from .locations import tag_ops
+from .modules import bytecode, explained, new_context, parse_module, plain_text, with_main
+from .snapshot import snapshot
+
+# The module that the last pass left, under its bytecode. The next pass usually starts from it.
+_resident: dict[str | bytes, Any] = {}
+
+
+def _manager(text: str, context: Any) -> Any:
+    """A pass on functions may be named bare."""
+    try:
+        return PassManager.parse(f"builtin.module({text})", context)
+    except ValueError as error:
+        if "restricted to 'func.func'" in str(error):
+            return _manager(f"func.func({text})", context)
+        raise ShardvizError(str(error).split("error: ", 1)[-1].partition("\n")[0]) from None
+
+
+def expand(text: str) -> list[str]:
+    """The passes of a pipeline, with their options, as the installed jaxlib has them."""
+    listed = str(_manager(text, new_context())).removeprefix("builtin.module(").removesuffix(")")
+    # MLIR prints an empty string option in a way that it does not parse back.
+    return [item.replace("module-dump-directory= ", "") for item in split_items(listed)]
+
+
+def _run(module: Any, text: str, verify: bool = True) -> None:
+    manager = _manager(text, module.context)
+    manager.enable_verifier(verify)
+    try:
+        manager.run(module.operation)
+    except ir.MLIRError as error:
+        raise explained(error) from None
+
+
+def tagged(payload: str | bytes, rename_entry: bool) -> bytes:
+    module = parse_module(payload)
+    tag_ops(with_main(module) if rename_entry else module)
+    return bytecode(module)
+
+
+def start(payload: str | bytes) -> tuple[bytes, str]:
+    """The module's bytecode and its text."""
+    module = parse_module(payload)
+    return _keep(module), plain_text(module)
+
+
+def run_one(payload: bytes, text: str) -> tuple[bytes, str] | None:
+    """The bytecode and the text after the pass, or None if it left the module as it was."""
+    module = _resident.pop(payload, None) or parse_module(payload)
+    before = bytecode(module)
+    _run(module, text)
+    after = _keep(module)
+    if after == before:
+        _resident[payload] = _resident.pop(after)
+        return None
+    return after, plain_text(module)
+
+
+def _keep(module: Any) -> bytes:
+    payload = bytecode(module)
+    _resident.clear()
+    _resident[payload] = module
+    return payload
+
+
+def run_all(payload: str | bytes, passes: list[str]) -> bytes:
+    module = parse_module(payload)
+    _run(module, ",".join(passes))
+    return bytecode(module)
+
+
+def trace(payload: str | bytes, passes: list[str]) -> Operation:
+    """The module straight after propagation, with Shardy's record of where each axis came from."""
+    module = parse_module(payload)
+    recording = ",".join(passes)
+    for option in ("debug-sharding-origins", "debug-propagation-edge-sharding"):
+        recording = recording.replace(f"{option}=false", f"{option}=true")
+    # On jax 0.10 the records of a loop do not verify.
+    _run(module, recording, verify=False)
+    return snapshot(module)

@@ -1,0 +1,46 @@
+"""The worker's main loop: pickled requests on standard input, pickled answers on standard output."""
+
+import importlib
+import os
+import pickle
+import signal
+import sys
+
+from .._errors import ShardvizError
+from .._lazy import gc_paused
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    alarm = getattr(signal, "alarm", int)
+    if os.name == "posix":
+        import resource
+
+        # An abort here is routine, and its core file would land in the user's folder.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if preload := os.environ.get("SHARDVIZ_PRELOAD", "snapshot"):
+        importlib.import_module(f"{__package__}.{preload}")
+    while True:
+        try:
+            task, args, kwargs, seconds = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        # The alarm needs no interpreter lock, so it also ends a worker whose parent has been killed.
+        alarm(seconds)
+        module, _, function = task.rpartition(".")
+        with gc_paused():
+            try:
+                run = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+                answer = pickle.dumps((True, run(*args, **kwargs)), pickle.HIGHEST_PROTOCOL)
+            except ShardvizError as error:
+                answer = pickle.dumps((False, str(error)))
+            except Exception as error:
+                answer = pickle.dumps((False, f"{type(error).__name__}: {str(error)[:2000]}"))
+            alarm(0)
+            answers.write(answer)
+            answers.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Worker tasks that turn a module into plain tuples or text."""
+
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from .._errors import ShardvizError
+from .._limits import MAX_NESTING
+from ..read.snapshot import Block, Definition, Operation
+from .locations import Places
+from .modules import parse_module, plain_text
+
+# Device lists are dense attributes too, and are never left out.
+_LONGEST_CONSTANT = 16
+
+
+def parse(payload: str | bytes) -> Operation:
+    return snapshot(parse_module(payload))
+
+
+def printed(payload: str | bytes) -> str:
+    return plain_text(parse_module(payload))
+
+
+def snapshot(module: Any) -> Operation:
+    names = ir.AsmState(module.operation)
+    place_of = Places().of
+    numbers: dict[Any, int] = {}
+    types: dict[Any, str] = {}
+    kinds: dict[str, str] = {}
+    dictionaries: dict[tuple[Any, ...], dict[str, str]] = {(): {}}
+
+    def define(value: Any) -> Definition:
+        numbers[value] = len(numbers)
+        type_ = value.type
+        return value.get_name(names), types.get(type_) or types.setdefault(type_, str(type_))
+
+    def read_block(block: Any, depth: int) -> Block:
+        if depth > MAX_NESTING:
+            raise ShardvizError(f"Regions nest past the limit of {MAX_NESTING} levels. Flatten the program.")
+        arguments = list(block.arguments)
+        return (
+            [define(argument) for argument in arguments],
+            [place_of(argument.location)[0] for argument in arguments],
+            [read_op(op, depth) for op in block.operations],
+        )
+
+    def read_op(view: Any, depth: int) -> Operation:
+        op = view.operation
+        kind = op.name
+        held = op.attributes
+        # Indexing is several times faster than iterating, which ends by raising in C++.
+        entries = tuple([(entry.name, entry.attr) for entry in map(held.__getitem__, range(len(held)))])
+        attributes = dictionaries.get(entries)
+        if attributes is None:
+            attributes = dictionaries[entries] = {key: _written(key, value) for key, value in entries}
+        operands, results, regions = op.operands, op.results, op.regions
+        try:
+            used = [numbers[operands[i]] for i in range(len(operands))]
+        except KeyError:
+            raise ShardvizError(f"A {kind} uses a value before its definition. Reorder the ops.") from None
+        return (
+            kinds.setdefault(kind, kind),
+            used,
+            [define(results[i]) for i in range(len(results))],
+            attributes,
+            place_of(op.location),
+            [read_block(b, depth + 1) for i in range(len(regions)) for b in regions[i].blocks],
+        )
+
+    return read_op(module, 0)
+
+
+def _written(key: str, attribute: Any) -> str:
+    if key == "value" and isinstance(attribute, ir.DenseElementsAttr):
+        if not attribute.is_splat and len(attribute) > _LONGEST_CONSTANT:
+            return f"dense<…> : {attribute.type}"
+    return str(attribute)

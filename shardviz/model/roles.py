@@ -1,0 +1,55 @@
+"""One vocabulary for what an op does, so that no view or rule asks which IR it came from.
+
+A role is HLO's opcode where HLO has one.
+"""
+
+from functools import cache
+
+_RENAMED = {
+    "broadcast-in-dim": "broadcast",
+    "case": "conditional",
+    "dot-general": "dot",
+    "func-data-flow-edge": "data-flow-edge",
+    "if": "conditional",
+    "named-computation": "call",
+    "optimization-barrier": "opt-barrier",
+    "top-k": "topk",
+}
+_CUSTOM_CALLS = {
+    "SPMDFullToShardShape": "enter-manual",
+    "SPMDShardToFullShape": "leave-manual",
+    "Sharding": "sharding-constraint",
+    "TopK": "topk",
+    "mhlo.topk": "topk",
+    "xla.sdy.FuncResultSharding": "sharding-constraint",
+    "xla.sdy.GlobalToLocalShape": "enter-manual",
+    "xla.sdy.LocalToGlobalShape": "leave-manual",
+    "xla.sdy.PropagationBarrier": "propagation-barrier",
+    "xla.sdy.ShardingGroup": "sharding-group",
+}
+
+COLLECTIVES = frozenset({
+    "all-gather", "all-reduce", "all-to-all", "collective-broadcast", "collective-permute",
+    "ragged-all-to-all", "reduce-scatter",
+})  # fmt: skip
+# Ops that pass their operand through, and only say something about its sharding.
+MARKERS = frozenset({"data-flow-edge", "propagation-barrier", "reshard", "sharding-constraint"})
+CONSTRAINTS = frozenset({"reshard", "sharding-constraint"})
+# Ops whose regions are a part of the program, as opposed to a scalar reducer or comparator.
+CONTAINERS = frozenset({
+    "async-start", "call", "composite", "conditional", "fusion", "manual-computation", "while",
+})  # fmt: skip
+# Ops that keep every element and its value.
+RELABELS = frozenset({"bitcast", "convert", "copy", "reshape", "transpose"})
+FILLERS = frozenset({"broadcast", "constant", "iota"})
+
+
+@cache
+def role_of(kind: str, call_target: str = "") -> str:
+    """The start of an asynchronous collective stands for the pair."""
+    name = kind.rpartition(".")[2].replace("_", "-").lower()
+    if name.removesuffix("-start") in COLLECTIVES:
+        return name.removesuffix("-start")
+    if name == "custom-call":
+        return _CUSTOM_CALLS.get(call_target, name)
+    return _RENAMED.get(name, name)

@@ -1,0 +1,60 @@
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen")
+_FRAMEWORK = re.compile(
+    r"[/\\](?:jax|jaxlib|flax|optax|equinox|haiku|chex|IPython|ipykernel|tornado|traitlets|_pytest|pluggy)"
+    r"[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\](?!site-packages|dist-packages)|^<frozen"
+)
+_OURS = str(Path(__file__).parents[1] / "_")[:-1]
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A line of the user's own code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    column: int = 0
+    function: str = ""
+
+
+@cache
+def _distance_from_user(file: str) -> int:
+    """0: the user's file. 1: an installed package, which may be their model. 2: never theirs."""
+    if file.startswith(_OURS):
+        return 2
+    if not _INSTALLED.search(file):
+        return 2 if "/jax/_src/" in file else 0
+    return 2 if _FRAMEWORK.search(file) else 1
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The Python calls that made an op, innermost first. Ops from one place share one object."""
+
+    frames: tuple[Frame, ...] = ()
+
+    @cached_property
+    def own_frames(self) -> tuple[Frame, ...]:
+        distances = [_distance_from_user(frame.file) for frame in self.frames]
+        nearest = min([*distances, 1])
+        return tuple(frame for frame, distance in zip(self.frames, distances) if distance == nearest)
+
+    @cached_property
+    def source(self) -> Source | None:
+        return next((Source(frame.file, frame.line) for frame in self.own_frames), None)
+
+
+NO_STACK = Stack()

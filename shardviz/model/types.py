@@ -1,0 +1,77 @@
+import math
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from .sharding import Sharding
+
+_BITS = {"bool": 8, "token": 0, "index": 64, "tf32": 32}
+_WIDTH_IN_NAME = re.compile(r"(?:bf|[fiuc])(\d{1,3})")
+
+
+@cache
+def bits_of(dtype: str) -> int | None:
+    width = _WIDTH_IN_NAME.match(dtype)
+    return _BITS.get(dtype, int(width[1]) if width else None)
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """Element types have JAX's short names (`f32`, `i32`, `u32`, `bool`) in every IR."""
+
+    dtype: str
+    # None for an unbounded size; None as a whole for an unranked tensor.
+    shape: tuple[int | None, ...] | None = ()
+    # The dimensions whose size is an upper bound.
+    bounded: tuple[int, ...] = ()
+    # What a polymorphic export calls each size.
+    symbols: tuple[str, ...] = ()
+    is_array: bool = True
+
+    def __str__(self) -> str:
+        return self.written(None)
+
+    def size_text(self, dimension: int) -> str:
+        size = (self.shape or ())[dimension]
+        if size is None:
+            return self.symbols[dimension] if self.symbols else "?"
+        return f"<={size}" if dimension in self.bounded else str(size)
+
+    def pieces(self, sharding: Sharding | None) -> list[tuple[str, str | None]]:
+        """`f32[8@data, 4]` as runs of text, each with the mesh axis that colours it."""
+        if not self.is_array:
+            return [(self.dtype, None)]
+        if self.shape is None:
+            return [(f"{self.dtype}[*]", None)]
+        runs: list[tuple[str, str | None]] = [(f"{self.dtype}[", None)]
+        for dimension in range(len(self.shape)):
+            runs.append(((", " if dimension else "") + self.size_text(dimension), None))
+            axes = sharding.axes_of(dimension) if sharding else ()
+            if len(axes) == 1:
+                runs.append((f"@{axes[0]}", axes[0].name))
+            elif axes:
+                for i, axis in enumerate(axes):
+                    runs += [("," if i else "@(", None), (str(axis), axis.name)]
+                runs.append((")", None))
+        runs.append(("]", None))
+        if sharding and sharding.unreduced:
+            runs.append((" partial", None))
+            runs += [(f" {axis}", axis.name) for axis in sharding.unreduced]
+        return runs
+
+    def written(self, sharding: Sharding | None) -> str:
+        return "".join(text for text, _ in self.pieces(sharding))
+
+    def elements(self, sharding: Sharding | None = None) -> int | None:
+        """On one device, or in all with no sharding. None if a size is unknown."""
+        if self.shape is None or None in self.shape:
+            return None
+        shape = sharding.shard_shape(self.shape) if sharding else self.shape
+        return math.prod(size or 0 for size in shape)
+
+    def bytes(self, sharding: Sharding | None = None) -> int | None:
+        count, bits = self.elements(sharding), bits_of(self.dtype)
+        return None if count is None or bits is None else -(-count * bits // 8)
+
+
+TUPLE = ArrayType("tuple", is_array=False)

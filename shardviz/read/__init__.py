@@ -1,0 +1,1 @@
+"""Files, IR text and sharding notations, read into the model."""

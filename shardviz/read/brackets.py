@@ -1,0 +1,67 @@
+"""Regular expressions for bracketed text. Every repetition is possessive, so none can backtrack."""
+
+import codecs
+import re
+
+from .._errors import ShardvizError
+from .._limits import MAX_NESTING
+
+STRING = r'"(?:[^"\\]++|\\.)*+"'
+QUOTED = r"'(?:[^'\\\n]++|\\.)*+'"
+COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/"
+SPACE = rf"(?:\s++|{COMMENT})*+"
+# More digits than any size or id has would only be slow to convert.
+NUMBER = r"[0-9]{1,19}+(?![0-9])"
+
+
+def _group(depth: int) -> str:
+    inner = f"|{_group(depth - 1)}" if depth > 1 else ""
+    return rf"""[\[({{](?:[^\[\](){{}}"'/]++|{STRING}|{QUOTED}|{COMMENT}|['/]{inner})*+[\])}}]"""
+
+
+# One bracket with all that it holds. The four levels more are for an attribute's own brackets.
+GROUP = _group(MAX_NESTING + 4)
+_ITEM = re.compile(rf"""(?:[^,\[\](){{}}"']++|{STRING}|{QUOTED}|{GROUP})++""")
+_TOKEN = re.compile(rf"{STRING}|{COMMENT}|[\[\](){{}}]")
+
+
+def split_items(text: str) -> list[str]:
+    """Splits at the commas that no bracket or string holds."""
+    return [item for item in map(str.strip, _ITEM.findall(text)) if item]
+
+
+def integers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(rf"(?<![\w.])-?{NUMBER}", text)]
+
+
+def check_nesting(text: str, start: int = 0) -> None:
+    """For when GROUP does not match at `start`: raises if depth is the reason."""
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += (token[0] in "[({") - (token[0] in "])}")
+        if depth > MAX_NESTING + 4:
+            line = text.count("\n", 0, token.start()) + 1
+            raise ShardvizError(f"line {line}: brackets nest past the limit of {MAX_NESTING} levels.")
+
+
+def mlir_string(literal: str) -> str:
+    """The text of a quoted MLIR string, which escapes bytes as `\\22`."""
+    body = literal[1:-1]
+    if "\\" not in body:
+        return body
+    named = {b"n": b"\n", b"t": b"\t"}
+    raw = re.sub(
+        rb"\\(?:([0-9A-Fa-f]{2})|(.))",
+        lambda m: bytes([int(m[1], 16)]) if m[1] else named.get(m[2], m[2]),
+        body.encode(),
+    )
+    return raw.decode(errors="replace")
+
+
+def hlo_string(literal: str) -> str:
+    """The text of a quoted HLO string, which escapes bytes as C does."""
+    body = literal[1:-1]
+    if "\\" not in body:
+        return body
+    body = re.sub(r"""(\\(?:[\\'"nrt]|[0-3][0-7]{2}|x[0-9a-fA-F]{2}))|\\""", lambda m: m[1] or r"\\", body)
+    return codecs.decode(body.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")

@@ -1,0 +1,136 @@
+"""Gives Shardy's modules, which XLA dumps with no locations, those of the HLO that they were made from.
+
+The two differ in op order, in tuples, in how they spell shard_map, and in constants, which Shardy
+copies and merges. But operands keep their order, so both graphs are walked back from their results.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from ..model import Op, Program, Region, Value
+from ..model.roles import MARKERS
+
+# A value, and the path to one array inside it.
+Reference = tuple[Value, tuple[int, ...]]
+
+
+def locate(target: Program, origin: Program) -> None:
+    if target.entry and origin.entry:
+        _Walk(origin).run(target, target.entry, origin.entry)
+
+
+def _index(op: Op) -> int:
+    return int(op.attributes.get("index", "0").partition(" ")[0])
+
+
+def _through_tuples(value: Value, path: tuple[int, ...] = ()) -> Reference:
+    while op := value.producer:
+        callers = op.parent.callers
+        if op.role == "get-tuple-element":
+            value, path = op.operands[0], (_index(op), *path)
+        elif op.role == "tuple" and path:
+            value, path = op.operands[path[0]], path[1:]
+        elif op.role == "parameter" and callers and callers[0].role == "conditional":
+            # HLO passes to a branch what MLIR's branch takes from around it.
+            value = callers[0].operands[1 + list(callers[0].regions).index(op.parent)]
+        else:
+            break
+    return value, path
+
+
+def _arrays(values: Iterable[Value]) -> list[Value]:
+    def paths(value: Value) -> list[tuple[int, ...]]:
+        if value.dtype != "tuple":
+            return [()]
+        return [(i, *path) for i, element in enumerate(value.elements) for path in paths(element)]
+
+    return [_through_tuples(value, path)[0] for value in values for path in paths(value)]
+
+
+def _markers(value: Value) -> tuple[list[Op], Op | None]:
+    """The ops that only annotate the value, nearest its producer first, and that producer."""
+    chain: list[Op] = []
+    while (op := value.producer) and op.role in MARKERS and op.operands:
+        chain.insert(0, op)
+        value = _through_tuples(op.operands[0])[0]
+    return chain, value.producer
+
+
+def _shard_map_call(op: Op) -> Op:
+    """HLO spells shard_map as a call between two custom calls."""
+    inner = _arrays(op.operands)[0].producer if op.role == "leave-manual" and op.operands else None
+    return inner or op
+
+
+class _Walk:
+    def __init__(self, origin: Program) -> None:
+        self.origin = origin
+        self.matched: dict[Op, Op] = {}
+        self.regions: dict[Region, Region] = {}
+        self.pending: list[tuple[Value, Value]] = []
+
+    def run(self, target: Program, entry: Region, origin_entry: Region) -> None:
+        self.pair_regions([entry], [origin_entry])
+        self.drain()
+        self.match_unused(target)
+        for op, twin in self.matched.items():
+            op.scope, op.lineage, op.stack = twin.scope, twin.lineage or twin.name, twin.stack
+        for op in reversed(target.ops):
+            if op.source is None:
+                _borrow_place(op, target)
+
+    def pair(self, values: Iterable[Value], twins: Iterable[Value]) -> None:
+        self.pending += reversed(list(zip(_arrays(values), _arrays(twins))))
+
+    def pair_regions(self, regions: Sequence[Region], twins: Sequence[Region]) -> None:
+        for region, twin in zip(regions, twins):
+            if region not in self.regions:
+                self.regions[region] = twin
+                self.pair(region.returned, twin.returned)
+
+    def drain(self) -> None:
+        while self.pending:
+            (chain, op), (twin_chain, twin) = map(_markers, self.pending.pop())
+            constraints = [marker for marker in chain if marker.role != "data-flow-edge"]
+            for marker, twin_marker in zip(constraints, twin_chain):
+                self.matched.setdefault(marker, twin_marker)
+            if op and twin and op not in self.matched and twin.role != "parameter":
+                self.match(op, twin)
+
+    def match(self, op: Op, twin: Op) -> None:
+        self.matched[op] = twin
+        operands: Sequence[Value] = twin.operands
+        if op.role == "manual-computation":
+            twin = _shard_map_call(twin)
+            entering = _arrays(twin.operands)[0].producer if twin.operands else None
+            operands = entering.operands if entering and entering.role == "enter-manual" else []
+        elif op.role != twin.role and len(op.operands) != len(twin.operands):
+            return
+        self.pair(op.operands, operands)
+        self.pair_regions(op.regions, twin.regions)
+
+    def match_unused(self, target: Program) -> None:
+        """Callbacks, and constraints whose result is dropped, cannot be reached from a result."""
+        taken = set(self.matched.values())
+        spare: dict[tuple[Region, str], list[Op]] = {}
+        for twin in self.origin.ops:
+            if twin not in taken:
+                role = "manual-computation" if "manual_computation_body" in str(twin.regions) else twin.role
+                spare.setdefault((twin.parent, role), []).append(twin)
+        for op in target.ops:
+            if op not in self.matched and not any(map(target.users, op.results)):
+                twins = spare.get((self.regions.get(op.parent, op.parent), op.role))
+                if twins:
+                    self.match(op, twins.pop(0))
+                    self.drain()
+
+
+def _borrow_place(op: Op, program: Program) -> None:
+    """XLA folds constants and loses their lines. What uses one is the next best place."""
+    users = (user for result in op.results for user in program.users(result))
+    producers = (operand.producer for operand in op.operands if operand.producer and op.role in MARKERS)
+    lender = next((other for other in (*producers, *users, *op.parent.callers) if other.source), None)
+    if lender:
+        op.stack, op.scope = lender.stack, lender.scope
+    elif op.results and op.parent is program.entry:
+        returned = (out.declared for out in program.outputs if out.inner in op.results and out.declared)
+        op.stack = next((declared.stack for declared in returned), op.stack)

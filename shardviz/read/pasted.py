@@ -1,0 +1,92 @@
+"""Finds the modules in text as people save and paste it.
+
+What is dropped from the front leaves its line breaks, so errors name the lines of the user's file.
+"""
+
+import re
+from typing import NamedTuple
+
+from .._errors import error_at
+from .brackets import COMMENT, GROUP, STRING, check_nesting
+from .hlo_text import NAME
+
+_SEPARATOR = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*$", re.MULTILINE)
+_MLIR_WORD = r"""module\b\s*(?:[@{<]|attributes)|func\.func\b|sdy\.mesh\b|"(?:builtin|func|sdy)\.\w+"\s*\("""
+_MLIR_STATEMENT = rf"(?:{_MLIR_WORD}|[#!][\w.$-]+\s*=|\{{-#|ifrt\.\w+\s|%[\w.$-]+(?::\d+)?\s*=\s*\"?\w+\.\w)"
+# A logger puts its prefix on the module's first line.
+_LOG_PREFIX = r"(?:(?![ \t]*//)[^\n]{0,300}?[\]:][ \t]+)??"
+_START = re.compile(
+    rf"^[ \t]*(?P<mlir>{_MLIR_STATEMENT})"
+    rf"|^[ \t]*(?P<bare_hlo>(?:ENTRY\s+)?%?{NAME}[ \t]*(?:\([^\n]*\)\s*->[^\n]*?)?\{{[ \t]*\n"
+    rf"\s*(?:ROOT )?%?{NAME} = (?:\(|\w+\[))"
+    rf"|^[ \t]*{_LOG_PREFIX}(?:(?P<hlo>HloModule\s+[^\s,]+[ \t]*(?:,|$|ENTRY|//))"
+    rf"|(?P<logged>module @|#loc\d* = loc\())",
+    re.MULTILINE,
+)
+_MLIR_LINE = re.compile(rf"""(?:[^\[\](){{}}"/\n]++|{STRING}|{COMMENT}|/|{GROUP})*+\n?""")
+_MORE_MLIR = re.compile(rf"^[ \t]*(?:{_MLIR_STATEMENT}|%[\w.$-]+ = )", re.MULTILINE)
+_CONTINUES = re.compile(r"(?:\s++|//[^\n]*+)*+(?:->|attributes\b|loc\(|[:(]|\{\s*\n|<\[)")
+_LOG_LINE = re.compile(r"^[IWEF]\d{4} \d\d:\d\d:\d\d\.\d+ +\d+ [\w.]+:\d+\] ?", re.MULTILINE)
+
+
+class Module(NamedTuple):
+    is_hlo: bool
+    text: str
+
+    @property
+    def name(self) -> str:
+        found = re.search(r"^[ \t]*(?:HloModule\s+|module @|func\.func \w* ?@)([\w.$-]+)", self.text, re.M)
+        return found[1] if found else "module"
+
+
+def modules_in(text: str) -> list[Module]:
+    text = _FENCE.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    edges = [0, *(separator.start() for separator in _SEPARATOR.finditer(text)), len(text)]
+    found = []
+    lines_before = 0
+    for start, end in zip(edges, edges[1:]):  # noqa: RUF007
+        found += _modules_in_part(text[start:end], lines_before)
+        lines_before += text.count("\n", start, end)
+    if not found:
+        first = len(text) - len(text.lstrip())
+        raise error_at(
+            text, first, "no program here. Expected MLIR (`module {`, `func.func`) or HLO (`HloModule`)."
+        )
+    return found
+
+
+def _modules_in_part(text: str, lines_before: int) -> list[Module]:
+    start = _START.search(text)
+    if not start or not start.lastgroup:
+        return []
+    at = start.start(start.lastgroup)
+    line_start = text.rfind("\n", 0, at) + 1
+    lines_before += text.count("\n", 0, at)
+    body = " " * (at - line_start) + text[at:]
+    if "hlo" not in start.lastgroup:
+        return [Module(False, "\n" * lines_before + body[: _end_of_mlir(body)])]
+    if _LOG_LINE.match(text, line_start):
+        body = _LOG_LINE.sub("", body)
+    modules = []
+    for part in re.split(r"(?<=\n)(?=[ \t]*HloModule )", body):
+        modules.append(Module(True, "\n" * lines_before + part))
+        lines_before += part.count("\n")
+    return modules
+
+
+def _end_of_mlir(text: str) -> int:
+    """After the last top-level statement. Where brackets do not close, MLIR's parser will say so."""
+    at = 0
+    while True:
+        line = _MLIR_LINE.match(text, at)
+        assert line
+        if not line[0].endswith("\n"):
+            check_nesting(text, line.end())
+            return len(text)
+        at = line.end()
+        if not _CONTINUES.match(text, at):
+            more = _MORE_MLIR.search(text, at)
+            if not more:
+                return at
+            at = more.start()

@@ -1,0 +1,1 @@
+"""The private JAX and jaxlib calls that running a program needs."""

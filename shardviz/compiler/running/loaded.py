@@ -1,0 +1,73 @@
+"""A module that no `Lowered` stands behind, compiled for real devices and called like a function."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.sharding import GSPMDSharding
+
+from ..executables import compile_module
+from ..modules import functions, parse_module, with_main
+from ..outcome import Outcome, dump_options, memory_figures
+from ..simulated import SimulatedLowering
+
+
+class Loaded:
+    """Every replica of a replicated program gets the same inputs, and its results get a leading axis."""
+
+    def __init__(self, module: Any, devices: Sequence[Any], options: dict[str, Any] | None = None) -> None:
+        signature = functions(with_main(module))["main"].attributes["function_type"].value
+        self._shapes = [tuple(result.shape) for result in signature.results]
+        self._replicas = replica_count(module)
+        self._devices = list(devices)
+        start = time.perf_counter()
+        self._executable = compile_module(module, devices, options)
+        self.compile_seconds = time.perf_counter() - start
+        self.memory = memory_figures(self._executable.get_compiled_memory_stats())
+        self.input_shardings = self._shardings(self._executable.get_parameter_shardings(), signature.inputs)
+        self._output_shardings = self._shardings(self._executable.get_output_shardings(), signature.results)
+
+    def _shardings(self, chosen: Sequence[Any] | None, values: Sequence[Any]) -> list[Any]:
+        if len(self._devices) == 1:
+            return [jax.sharding.make_single_device_sharding(self._devices[0])] * len(values)
+        if not chosen or self._replicas > 1:
+            return [GSPMDSharding.get_replicated(self._devices)] * len(values)
+        return [GSPMDSharding(self._devices, sharding) for sharding in chosen]
+
+    def __call__(self, *placed: Any) -> list[Any]:
+        results = self._executable.execute_sharded(list(placed)).disassemble_into_single_device_arrays()
+        return [self._joined(*output) for output in zip(self._shapes, self._output_shardings, results)]
+
+    def _joined(self, shape: tuple[int, ...], sharding: Any, parts: list[Any]) -> Any:
+        if self._replicas > 1:
+            mesh = jax.sharding.Mesh(np.array(self._devices), ("replica",))
+            sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("replica"))
+            shape, parts = (self._replicas, *shape), [part[None] for part in parts]
+        if len(self._devices) == 1:
+            return parts[0]
+        return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+
+
+def replica_count(module: Any) -> int:
+    return int(getattr(module.operation.attributes.get("mhlo.num_replicas"), "value", 1))
+
+
+class DeviceLowering(SimulatedLowering):
+    """A rehearsed module. It compiles in this process, so its report is that of what runs.
+
+    A what-if changes the module, which then goes back to the worker.
+    """
+
+    def __init__(self, payload: bytes, devices: Sequence[Any]) -> None:
+        super().__init__(payload, len(devices))
+        self.backend = str(devices[0].platform)
+        self._devices = list(devices)
+
+    def load(self, options: dict[str, Any] | None = None) -> Loaded:
+        return Loaded(parse_module(self.payload), self._devices, options)
+
+    def compile(self, folder: str, passes: str) -> Outcome:
+        loaded = self.load(dump_options(folder, passes))
+        return Outcome(self.backend, loaded.memory, executable=loaded)

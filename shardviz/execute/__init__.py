@@ -1,0 +1,1 @@
+"""Runs programs on the live backend, and compares their results and their timings."""

@@ -1,0 +1,144 @@
+"""A sharding plan: where each argument of one function goes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .._errors import ShardvizError
+from .._words import code_list
+
+
+@dataclass
+class Layout:
+    # By the name of the leaf. One that is left out stays where it is.
+    inputs: dict[str, Any] = field(default_factory=dict)
+    outputs: dict[str, Any] = field(default_factory=dict)
+    mesh: Any = None
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array | jax.ShapeDtypeStruct | np.ndarray)
+
+
+def mesh_of(leaves: Mapping[str, Any]) -> Any:
+    """The mesh that the arguments are on, or else the one of `jax.set_mesh`, or None."""
+    meshes = [getattr(getattr(leaf, "sharding", None), "mesh", None) for leaf in leaves.values()]
+    concrete = (mesh for mesh in (*meshes, jax.sharding.get_mesh()) if isinstance(mesh, Mesh))
+    return next((mesh for mesh in concrete if not mesh.empty), None)
+
+
+def layout_of(plan: Any, args: tuple[Any, ...], leaves: Mapping[str, Any], mesh: Any) -> Layout:
+    """`leaves` are those of `args` by name, in order, and then those of the keyword arguments."""
+    if plan is None:
+        return Layout()
+    if isinstance(plan, jax.Device):
+        return moved(leaves, [plan])
+    if isinstance(plan, Mesh):
+        return _completed(Layout(mesh=plan), leaves)
+    if isinstance(plan, tuple) and len(plan) == 2 and isinstance(plan[0], Mesh):
+        mesh, plan = plan
+    if isinstance(plan, Mapping):
+        chosen, outputs = _by_name(plan, leaves)
+    else:
+        chosen, outputs = _by_position(plan, args, leaves), {}
+    named = [entry.mesh for entry in chosen.values() if isinstance(entry, NamedSharding)]
+    layout = Layout(outputs=outputs, mesh=named[0] if named else mesh or mesh_of(leaves))
+    for name, entry in chosen.items():
+        if entry is not None and is_array(leaves[name]):
+            layout.inputs[name] = _sharding(name, entry, layout.mesh, leaves[name].shape)
+    return _completed(layout, leaves)
+
+
+def _is_entry(node: Any) -> bool:
+    return node is None or isinstance(node, PartitionSpec | jax.sharding.Sharding)
+
+
+def _by_position(plan: Any, args: tuple[Any, ...], leaves: Mapping[str, Any]) -> dict[str, Any]:
+    prefix = tuple(plan) if isinstance(plan, list) else plan
+    try:
+        entries, tree = jax.tree.flatten(prefix, is_leaf=_is_entry)
+        counts = [len(jax.tree.leaves(part)) for part in tree.flatten_up_to(args)]
+    except (TypeError, ValueError) as error:
+        raise ShardvizError(
+            f"The plan does not match the {len(args)} positional arguments. Give one PartitionSpec for each, "
+            f'or name them, as in {{"x": P("data")}}. JAX said: {str(error)[:300]}'
+        ) from None
+    return dict(zip(leaves, (entry for entry, count in zip(entries, counts) for _ in range(count))))
+
+
+def _covers(name: str, leaf: str) -> bool:
+    """A name stands for its whole subtree, and `[*]` for any index."""
+    return bool(re.match(re.escape(name).replace(r"\[\*\]", r"\[\d+\]") + r"($|[\[.])", leaf))
+
+
+def _by_name(plan: Mapping[Any, Any], leaves: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    entries = {
+        f"{name}{jax.tree_util.keystr(path)}".replace('"', "'"): entry
+        for name, tree in plan.items()
+        for path, entry in jax.tree.leaves_with_path(tree, is_leaf=_is_entry)
+    }
+    chosen: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    # The longer name is the more exact, and wins.
+    for name in sorted(entries, key=len):
+        covered = [leaf for leaf in leaves if _covers(name, leaf)]
+        if not covered and not _covers("result", name):
+            raise ShardvizError(f"No argument is named `{name}`. The arguments are {code_list(leaves, 8)}.")
+        chosen |= dict.fromkeys(covered, entries[name])
+        outputs |= {} if covered else {name: entries[name]}
+    return chosen, outputs
+
+
+def _sharding(name: str, entry: Any, mesh: Any, shape: tuple[int, ...]) -> Any:
+    if not _is_entry(entry):
+        raise ShardvizError(f"The plan gives `{name}` {entry!r}. Give a PartitionSpec, a Sharding or None.")
+    if isinstance(entry, PartitionSpec) and mesh is None:
+        raise ShardvizError(f"{entry} names axes, but no argument is on a mesh. Pass mesh= too.")
+    try:
+        sharding = NamedSharding(mesh, entry) if isinstance(entry, PartitionSpec) else entry
+        if isinstance(sharding, NamedSharding):
+            sharding.check_compatible_aval(shape)
+        sharding.shard_shape(shape)
+    except Exception as error:
+        raise ShardvizError(f"`{name}`, of shape {shape}, cannot be laid out as {entry}. {error}") from None
+    return sharding
+
+
+def _completed(layout: Layout, leaves: Mapping[str, Any]) -> Layout:
+    """One jit needs one mesh, so the other arrays follow. They keep the axes that the new mesh has too."""
+    for name, leaf in leaves.items():
+        old = getattr(leaf, "sharding", None)
+        if layout.mesh is None or name in layout.inputs or not is_array(leaf):
+            continue
+        if getattr(old, "mesh", None) != layout.mesh:
+            dims = (entry if isinstance(entry, tuple) else (entry,) for entry in getattr(old, "spec", ()))
+            kept = (tuple(axis for axis in dim if axis in layout.mesh.axis_names) or None for dim in dims)
+            layout.inputs[name] = _sharding(name, PartitionSpec(*kept), layout.mesh, leaf.shape)
+    return layout
+
+
+def moved(leaves: Mapping[str, Any], devices: list[Any], base: Layout | None = None) -> Layout:
+    """The same layout on these devices if there are enough of them, and otherwise all on the first."""
+    base = base or Layout()
+    placed = {
+        name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=base.inputs[name])
+        if name in base.inputs
+        else leaf
+        for name, leaf in leaves.items()
+    }
+    mesh = base.mesh or mesh_of(placed)
+    if mesh is None:
+        single = jax.sharding.make_single_device_sharding(devices[0])
+        return Layout({name: single for name, leaf in leaves.items() if is_array(leaf)})
+    if mesh.size <= len(devices) and devices[0].client is mesh.devices.flat[0].client:
+        return base
+    # Axes of size one keep the function's constraints and collectives meaningful.
+    fits = mesh.size <= len(devices)
+    grid = np.reshape(devices[: mesh.size if fits else 1], mesh.axis_sizes if fits else [1] * len(mesh.shape))
+    target = Mesh(grid, mesh.axis_names, axis_types=mesh.axis_types)
+    return _completed(Layout(outputs=base.outputs if fits else {}, mesh=target), placed)

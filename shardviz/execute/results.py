@@ -1,0 +1,107 @@
+"""What a comparison found. Plain data: it holds no array of the user's and no device memory."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .profile import Profile
+from .statistics import Ratio
+
+if TYPE_CHECKING:
+    from .._report.report import Report
+
+VERDICTS = ("identical", "rounding", "different")
+
+
+class HeatMap(NamedTuple):
+    """The largest error in each block. Columns are the last dimension, and rows all the others."""
+
+    errors: NDArray[np.float64]
+    rows_per_cell: int
+    columns_per_cell: int
+
+
+@dataclass
+class Output:
+    """One output leaf of a variant, against the same leaf of the first variant."""
+
+    name: str
+    type: str
+    shape: tuple[int, ...] = ()
+    verdict: str = "identical"
+    # In words, with the figures that decided it.
+    reason: str = ""
+    absolute_error: float = 0.0
+    relative_error: float = 0.0
+    # Where the largest absolute error is, or the first NaN or infinity that does not match.
+    index: tuple[int, ...] | None = None
+    devices: tuple[int, ...] = ()
+    expected: complex | None = None
+    actual: complex | None = None
+    differing: int = 0
+    nan_mismatches: int = 0
+    infinity_mismatches: int = 0
+    # The relative error that rounding may cause here. None where values must be equal.
+    tolerance: float | None = None
+    # Devices whose copy is not that of the first device that holds the same tile.
+    disagreeing_devices: tuple[int, ...] = ()
+    heat_map: HeatMap | None = field(default=None, repr=False)
+
+    @property
+    def replicas_agree(self) -> bool:
+        return not self.disagreeing_devices
+
+
+@dataclass(repr=False)
+class Result:
+    """One variant. If it failed, `error` says why, and `verdict` and `seconds` are None."""
+
+    name: str
+    report: "Report | None" = None
+    error: str | None = None
+    outputs: list[Output] = field(default_factory=list)
+    # None for a report, which was compiled before the comparison.
+    compile_seconds: float | None = None
+    # The time of each timed call.
+    samples: list[float] = field(default_factory=list)
+    # Its time over the first variant's.
+    ratio: Ratio | None = None
+    profile: Profile | None = None
+    backend: str = ""
+    device_count: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str | None:
+        """The worst of its outputs: `"identical"`, `"rounding"` or `"different"`."""
+        verdicts = (output.verdict for output in self.outputs)
+        return None if self.error else max(verdicts, key=VERDICTS.index, default="identical")
+
+    @property
+    def replicas_agree(self) -> bool | None:
+        """Whether the devices that should hold the same numbers do."""
+        return None if self.error else all(output.replicas_agree for output in self.outputs)
+
+    @property
+    def seconds(self) -> float | None:
+        """The median time of one call."""
+        return float(np.median(self.samples)) if self.samples else None
+
+    @property
+    def spread(self) -> tuple[float, float] | None:
+        """The quartiles: half of the calls took between these times."""
+        if not self.samples:
+            return None
+        low, high = np.quantile(self.samples, [0.25, 0.75])
+        return float(low), float(high)
+
+    @property
+    def simulated(self) -> bool:
+        return self.backend == "cpu" and self.device_count > 1
+
+    def __repr__(self) -> str:
+        from .summary import headline
+
+        return f"Result({self.name}: {headline(self)})"

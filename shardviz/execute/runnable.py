@@ -1,0 +1,58 @@
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+from .inputs import duplicate
+
+Bind = Callable[[Sequence[Any]], Callable[[], Any]]
+
+
+@dataclass
+class Runnable:
+    """A compiled program with its inputs on its devices."""
+
+    # From flat inputs to a call that is ready to be timed.
+    bind: Bind
+    inputs: list[Any]
+    donated: list[bool]
+    # For a program that returns a flat list. A function's outputs are named by their paths.
+    output_names: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def ready(self, inputs: Sequence[Any] | None = None) -> Callable[[], Any]:
+        """One call. Donated inputs are copied now, so that the call has no transfer left to wait for."""
+        pairs = zip(self.inputs if inputs is None else inputs, self.donated)
+        return self.bind(jax.block_until_ready([duplicate(x) if donated else x for x, donated in pairs]))
+
+    def outputs(self, inputs: Sequence[Any] | None = None) -> list[tuple[str, Any]]:
+        result = jax.block_until_ready(self.ready(inputs)())
+        if self.output_names is not None:
+            return list(zip(self.output_names, result))
+        leaves = jax.tree.leaves_with_path(result)
+        return [(f"result{jax.tree_util.keystr(path)}", leaf) for path, leaf in leaves]
+
+    def time_once(self) -> float:
+        call = self.ready()
+        start = time.perf_counter()
+        # Held until the clock is read: freeing the results is no part of the run.
+        result = jax.block_until_ready(call())
+        seconds = time.perf_counter() - start
+        del result
+        return seconds
+
+
+def positional(function: Callable[..., Any]) -> Bind:
+    return lambda inputs: lambda: function(*inputs)
+
+
+def structured(function: Callable[..., Any], tree: Any) -> Bind:
+    """`tree` is the structure of `(args, kwargs)`."""
+
+    def bind(inputs: Sequence[Any]) -> Callable[[], Any]:
+        args, kwargs = tree.unflatten(inputs)
+        return lambda: function(*args, **kwargs)
+
+    return bind

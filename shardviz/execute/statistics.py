@@ -1,0 +1,57 @@
+"""Whether one variant is faster than another, from rounds in which both ran."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+CONFIDENCE = 0.99
+# Two compiles of one program differ steadily by a few percent, through where their code and buffers lie.
+NEGLIGIBLE = 1.03
+# Student's t at this confidence, by the number of rounds. With so few, order statistics give no interval.
+_STUDENT = {2: 63.657, 3: 9.925, 4: 5.841, 5: 4.604, 6: 4.032, 7: 3.707}
+
+
+class Ratio(NamedTuple):
+    """A time over another, with its 99% interval. Below one is faster."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def clear(self) -> bool:
+        return self.low > NEGLIGIBLE or self.high < 1 / NEGLIGIBLE
+
+    def __str__(self) -> str:
+        if not self.clear:
+            return "no clear difference"
+        return f"{1 / self.value:.2f}× faster" if self.value < 1 else f"{self.value:.2f}× slower"
+
+
+def paired_ratio(times: Sequence[float], baseline: Sequence[float]) -> Ratio:
+    """Each has one time for each round. Pairing cancels whatever slowed the machine during a round.
+
+    Calls within a round are not independent of each other, so only rounds count as evidence.
+    """
+    logs = np.sort(np.log(np.asarray(times) / np.asarray(baseline)))
+    count, middle = len(logs), float(np.median(logs))
+    if count < 2:
+        return Ratio(math.exp(middle), 0.0, math.inf)
+    if count in _STUDENT:
+        margin = _STUDENT[count] * logs.std(ddof=1) / math.sqrt(count)
+        low, high = min(middle, logs.mean() - margin), max(middle, logs.mean() + margin)
+    else:
+        outside = _ranks_outside(count)
+        low, high = logs[outside], logs[count - 1 - outside]
+    return Ratio(math.exp(middle), math.exp(low), math.exp(high))
+
+
+def _ranks_outside(count: int) -> int:
+    """How many values at each end the sign test leaves out of its interval for the median."""
+    rank, tail = 0, 1
+    while 2 * (tail + math.comb(count, rank + 1)) / 2**count <= 1 - CONFIDENCE:
+        rank += 1
+        tail += math.comb(count, rank)
+    return rank

@@ -1,0 +1,97 @@
+"""A comparison in words."""
+
+import math
+from collections.abc import Sequence
+
+from .._words import clipped, listed
+from .results import VERDICTS, Output, Result
+from .statistics import Ratio
+
+SIMULATED = "Simulated devices share this machine's cores, so these timings do not predict a real network."
+_MOST_OUTPUTS = 3
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    scale, unit = time_unit(seconds)
+    return f"{seconds / scale:.0f} {unit}" if seconds / scale >= 100 else f"{seconds / scale:.3g} {unit}"
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    return (1.0, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+
+
+def spread(result: Result) -> str:
+    return " to ".join(map(duration, result.spread)) if result.spread else ""
+
+
+def interval(ratio: Ratio) -> str:
+    if not math.isfinite(ratio.high):
+        return f"time ratio {ratio.value:.2f}, too few rounds for an interval"
+    return f"time ratio {ratio.value:.2f}, 99% interval {ratio.low:.2f} to {ratio.high:.2f}"
+
+
+def headline(result: Result) -> str:
+    if result.error:
+        return f"failed: {clipped(result.error.splitlines()[0], 200)}"
+    replicas = "" if result.replicas_agree else "replicas disagree"
+    timed = duration(result.seconds) if result.samples else ""
+    return ", ".join(filter(None, [result.verdict, replicas, timed, str(result.ratio or "")]))
+
+
+def device_list(devices: Sequence[int]) -> str:
+    return f"device{'s' * (len(devices) > 1)} {listed(map(str, devices), 8)}"
+
+
+def number(value: complex | None) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.7g}"
+
+
+def worst_element(output: Output) -> str:
+    if output.index is None:
+        return ""
+    at = f"At {list(output.index)}, on" if output.index else "On"
+    values = f"{number(output.actual)} against {number(output.expected)}"
+    return f"{at} {device_list(output.devices)}, it is {values}."
+
+
+def disagreement(output: Output) -> str:
+    if output.replicas_agree:
+        return ""
+    return (
+        f"Replicas disagree: the copy on {device_list(output.disagreeing_devices)} is not the one that "
+        "reading the array gives. Inside shard_map, a psum or pmean is probably missing."
+    )
+
+
+def worst_first(outputs: Sequence[Output]) -> list[Output]:
+    return sorted(outputs, key=lambda o: (o.replicas_agree, -VERDICTS.index(o.verdict), -o.absolute_error))
+
+
+def summary(results: Sequence[Result], baseline: Result | None) -> str:
+    rows = [["variant", "results", "median", "middle half", "compile", "speed"]]
+    for result in results:
+        verdict = "baseline" if result is baseline and not result.error else result.verdict or "failed"
+        speed = f"{result.ratio} ({interval(result.ratio)})" if result.ratio else ""
+        verdict += ", replicas disagree" * (result.replicas_agree is False)
+        compiled = duration(result.compile_seconds)
+        rows.append([result.name, verdict, duration(result.seconds), spread(result), compiled, speed])
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
+    details = [f"{result.name}: {line}" for result in results for line in _details(result)]
+    if any(result.simulated and result.samples for result in results):
+        details.append(SIMULATED)
+    return "\n".join([*lines, *([""] if details else []), *details])
+
+
+def _details(result: Result) -> list[str]:
+    lines = [result.error] if result.error else []
+    wrong = [o for o in worst_first(result.outputs) if o.verdict == "different" or not o.replicas_agree]
+    for output in wrong[:_MOST_OUTPUTS]:
+        said = [disagreement(output)]
+        said += [output.reason, worst_element(output)] if output.verdict == "different" else []
+        lines.append(f"{output.name}: {' '.join(filter(None, said))}")
+    if len(wrong) > _MOST_OUTPUTS:
+        lines.append(f"{len(wrong) - _MOST_OUTPUTS} more outputs are wrong too.")
+    return lines + result.notes

@@ -1,0 +1,69 @@
+"""Times variants in turns, so that a busy moment of the machine falls on all of them alike."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from .team import Team
+
+_FEWEST_ROUNDS = 3
+_WANTED_ROUNDS = 40
+_MOST_ROUNDS = 400
+_MOST_CALLS_IN_TURN = 25
+# Next to a longer call, filling the caches again after another variant costs nothing.
+_COLD_START_MATTERS_BELOW = 0.05
+
+
+@dataclass
+class Timings:
+    # For each variant, the times of its calls in each round.
+    rounds: dict[str, list[list[float]]]
+    errors: dict[str, Exception] = field(default_factory=dict)
+
+    def samples(self, name: str) -> list[float]:
+        return [seconds for turn in self.rounds[name] for seconds in turn]
+
+    def medians(self, name: str) -> list[float]:
+        return [statistics.median(turn) for turn in self.rounds[name]]
+
+
+def time_in_turns(
+    timers: Mapping[str, Callable[[], float]],
+    budget: float,
+    team: Team,
+    progress: Callable[[float], None],
+    clock: Callable[[], float] = time.perf_counter,
+) -> Timings:
+    """Each timer makes one call and returns its time. One that raises is left out from then on."""
+    start = clock()
+    timings = Timings({name: [] for name in timers})
+
+    def calls(name: str, count: int) -> list[float]:
+        try:
+            return [timers[name]() for _ in range(count)]
+        except Exception as error:
+            timings.errors[name] = error
+            return []
+
+    # The warm-up also tells how many calls fit in a turn.
+    warm = team.agree({name: min(calls(name, 1), default=budget) for name in timers})
+    turn_seconds = budget / _WANTED_ROUNDS / len(timers)
+    counts = {name: max(1, min(_MOST_CALLS_IN_TURN, int(turn_seconds / warm[name]))) for name in timers}
+    shuffler = random.Random(0)
+    for done in range(1, _MOST_ROUNDS + 1):
+        round_start = clock()
+        running = [name for name in timers if name not in timings.errors]
+        for name in shuffler.sample(running, len(running)):
+            untimed = int(len(running) > 1 and warm[name] < _COLD_START_MATTERS_BELOW)
+            timings.rounds[name].append(calls(name, untimed + counts[name])[untimed:])
+        now = clock()
+        progress(min(1.0, max((now - start) / budget, done / _MOST_ROUNDS), done / _FEWEST_ROUNDS))
+        finished = done >= _FEWEST_ROUNDS and now + (now - round_start) > start + budget
+        everyone = team.gather((finished, {name: str(error) for name, error in timings.errors.items()}))
+        for _, errors in everyone:
+            timings.errors = {name: RuntimeError(said) for name, said in errors.items()} | timings.errors
+        if any(finished for finished, _ in everyone) or len(timings.errors) == len(timers):
+            break
+    return timings

@@ -1,0 +1,119 @@
+import jax
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from jax._src import pjit
+from traitlets.config import Config
+
+import shardviz as sv
+
+SETUP = """
+import jax, jax.numpy as jnp
+from jax.sharding import PartitionSpec as P
+from tests.cases.arrays import make_mesh, normal
+mesh = make_mesh(data=8)
+x, w = normal(0, (8, 64), mesh, P("data")), normal(1, (64, 64), mesh, P())
+traces = []
+
+@jax.jit(donate_argnums=0, static_argnames="scale")
+def step(x, w, scale=1):
+    traces.append(scale)
+    return jnp.tanh(x @ w) * scale
+"""
+
+
+@pytest.fixture
+def shell(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.shown = []
+    monkeypatch.setattr("IPython.display.display", shell.shown.append)
+    shell.run_cell("%load_ext shardviz" + SETUP).raise_error()
+    yield shell
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+def run(shell, cell):
+    result = shell.run_cell(cell, store_history=True)
+    result.raise_error()
+    return result.result
+
+
+def test_the_programs_that_a_cell_calls_are_explored(shell):
+    run(shell, "x = step(x, w); x = step(x, w)")
+    traced = len(shell.user_ns["traces"])
+    cell = """%%shardviz -o reports
+for _ in range(3):
+    x = step(x, w)
+after_loop = len(traces)
+step.lower(x, w, scale=3)
+y = step(jnp.sin(x), w, scale=2)
+y.shape"""
+    assert run(shell, cell) == (8, 64)
+    reports = shell.user_ns["reports"]
+    assert list(reports) == ["step", "step 2"] and shell.shown == list(reports.values())
+    assert str(reports["step"].program.inputs[0].sharding) == 'P("data")'
+    assert reports["step"].program.inputs[0].declared.donated
+    assert shell.user_ns["after_loop"] == traced
+
+
+def test_lines_are_those_on_the_screen(shell):
+    run(shell, "%%shardviz -o reports\n\ndef f(x):\n    return jnp.cos(x)\njax.jit(f)(x);")
+    [cosine] = [op for op in shell.user_ns["reports"]["f"].program.ops if op.role == "cosine"]
+    assert cosine.source.line == 4
+
+
+def test_a_cell_without_a_program_says_so(shell):
+    with capture_output() as captured:
+        run(shell, "%%shardviz\nz = x + 1")
+    assert "no jitted function" in captured.stdout and not shell.shown and "z" in shell.user_ns
+
+
+@pytest.mark.parametrize("magic", ["%%shardviz", "%%shardviz_compare"])
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_errors_and_interrupts_end_the_cell_as_usual(shell, magic, error):
+    original = pjit._infer_params
+    with capture_output():
+        result = shell.run_cell(f"{magic}\nx = step(x, w)\nbefore = 1\nraise {error.__name__}\nafter = 1")
+    assert type(result.error_in_exec) is error and not shell.shown
+    assert "before" in shell.user_ns and "after" not in shell.user_ns
+    assert pjit._infer_params is original
+
+
+def test_a_jitted_call_is_compared_on_the_arrays_that_it_donated(shell):
+    expected = np.tanh(np.asarray(shell.user_ns["x"]) @ np.asarray(shell.user_ns["w"]))
+    plans = '{"rows": None, "inner": {"x": P(None, "data"), "w": P("data")}}'
+    run(shell, f"%%shardviz_compare -o found plans={plans}, budget=0\nx = step(x, w)")
+    found = shell.user_ns["found"]
+    assert shell.shown == [found] and found["inner"].verdict == "rounding" and not found["inner"].notes
+    output = found["inner"].outputs[0]
+    assert output.expected == pytest.approx(expected[output.index], abs=1e-5)
+    np.testing.assert_allclose(shell.user_ns["x"], expected, atol=1e-5)
+
+
+def test_plain_code_is_a_function_of_the_arrays_that_it_reads(shell):
+    cell = """%%shardviz_compare -o found plans={"inner": {"w": P("data")}}, reference=True, budget=0
+h = x @ w
+x = jnp.tanh(h)
+traces.append(h)
+print("once")"""
+    with capture_output() as captured:
+        run(shell, cell)
+    result = shell.user_ns["found"]["inner"]
+    assert [output.name for output in result.outputs] == ["result['h']", "result['x']"]
+    assert {value.name for value in result.report.program.inputs} == {"x", "w"}
+    assert result.verdict in ("identical", "rounding") and captured.stdout == "once\n"
+    [h] = shell.user_ns["traces"]
+    assert not isinstance(h, jax.core.Tracer) and h is shell.user_ns["h"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["%%shardviz now", "%%shardviz_compare plan=1", "%%shardviz_compare --gpu", "%%shardviz_compare a b"],
+)
+def test_a_bad_line_is_refused_before_the_cell_runs(shell, line):
+    with capture_output():
+        result = shell.run_cell(f"{line}\nran = True")
+    assert isinstance(result.error_in_exec, sv.ShardvizError) and "ran" not in shell.user_ns

@@ -44,7 +44,7 @@ def by_hand(function: Any, args: list[Any]) -> float:
 
 def figures() -> Iterator[Figure]:
     function = jax.jit(layers)
-    for where, args in (("one device", arguments(384, False)), ("8 devices", arguments(384, True))):
+    for where, args in (("one device", arguments(512, False)), ("8 devices", arguments(384, True))):
         twice = {"a": (function, args), "b": (function, args)}
         pairs = [
             (

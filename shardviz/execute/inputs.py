@@ -49,7 +49,8 @@ def random_array(type_: ArrayType, seed: int, position: int) -> Any:
         values = generator.standard_normal(shape, np.float32)
         if jnp.issubdtype(dtype, jnp.complexfloating):
             values = values + 1j * generator.standard_normal(shape, np.float32)
-        return np.asarray(values).astype(dtype)
+        # As weights are initialized. With larger ones a deep network amplifies every rounding.
+        return np.asarray(values / max((*shape[-2:-1], 1)) ** 0.5).astype(dtype)
     below = 2 if dtype == np.bool_ else min(_INTEGERS_BELOW, int(jnp.iinfo(dtype).max) + 1)
     return np.asarray(generator.integers(below, size=shape, dtype=np.int8)).astype(dtype)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -13,12 +13,12 @@ from .._report.call import Call
 from .._report.explore import explore
 from .._report.report import Report
 from ..compiler.live import LiveLowering, whole_stacks
-from ..compiler.running.arguments import argument_names
 from ..model import Program
 from ..read.load import load
 from ..read.mlir import read_mlir
 from ..read.signature import apply_signature
 from . import plans, programs
+from .compiled_inputs import fitting, leaf_names, leaves_for
 from .devices import backend_devices, lowering_platform
 from .host_memory import check_fits
 from .inputs import check_usable, concrete, is_missing, place
@@ -116,19 +116,27 @@ class Preparation:
             with self._timing_compiles():
                 report = _finished(report.what_if(variant.plan))
         self.report = report
-        evidence = report._evidence
-        leaves = report._call.leaves() if report._call else {}
+        evidence, call = report._evidence, report._call
+        leaves = call.leaves() if call else {}
         compiled = evidence.outcome and evidence.outcome.executable
+        if not isinstance(compiled, jax.stages.Compiled):
+            program = programs.runnable_form(evidence.given)
+            return self._from_program(program, variant.args or self._by_name(program, leaves))
         elsewhere = variant.backend and backend_devices(variant.backend)[0].platform != evidence.backend
-        if isinstance(compiled, jax.stages.Compiled) and not (variant.on_one_device or elsewhere):
-            if variant.args or variant.kwargs or not leaves:
-                leaves = _compiled_leaves(compiled, variant)
+        given = jax.tree.leaves((variant.args, variant.kwargs))
+        named = leaves.keys() >= set(leaf_names(compiled))
+        if given or not named:
+            leaves = leaves_for(compiled, given or fitting(compiled, leaves))
+        if not (variant.on_one_device or elsewhere):
             return self._from_compiled(report, leaves, None)
+        if call and named and not given and not report._changes:
+            # JAX lowers a function for other devices better than its module can be moved.
+            args, kwargs = call._tree.unflatten(leaves.values())
+            self.variant = replace(variant, target=call.jitted, args=args, kwargs=kwargs)
+            with nullcontext() if call._mesh.empty else jax.set_mesh(call._mesh):
+                return self._from_function()
         program = programs.runnable_form(evidence.given)
-        given = variant.args
-        if isinstance(compiled, jax.stages.Compiled) and (given or not leaves):
-            given, leaves = (), _compiled_leaves(compiled, variant)
-        return self._from_program(program, given or self._by_name(program, leaves))
+        return self._from_program(program, self._by_name(program, leaves))
 
     def _from_compiled(
         self, report: Report, leaves: Mapping[str, Any], through_wrapper: Callable[[], Runnable] | None
@@ -142,13 +150,11 @@ class Preparation:
         shardings = compiled.in_tree.flatten_up_to(compiled.input_shardings)
         if outcome.backend == "cpu":
             check_fits(outcome.memory, len(compiled.runtime_executable().local_devices()))
-        names = _names(compiled)
-        if not leaves.keys() >= set(names):
-            # Flax's and Equinox's jit rearrange the arguments, and only they know how.
-            if through_wrapper:
-                self.notes += programs.random_note(list(leaves), list(leaves.values()))
-                return through_wrapper()
-            leaves = _compiled_leaves(compiled, Variant("", None))
+        names = leaf_names(compiled)
+        if through_wrapper and not leaves.keys() >= set(names):
+            # Flax's and Equinox's jit rearrange the arguments and the results, and only they know how.
+            self.notes += programs.random_note(list(leaves), list(leaves.values()))
+            return through_wrapper()
         values = self._values(names, leaves)
         donated = [info.donated for info in jax.tree.leaves(compiled.args_info)]
         return Runnable(structured(compiled, compiled.in_tree), list(map(place, values, shardings)), donated)
@@ -214,21 +220,3 @@ def _lowered_for(device: Any, call: Call, args: Any, kwargs: Any) -> Program:
         lowering = LiveLowering(traced.lower(lowering_platforms=(lowering_platform(device),)))
     signature = lowering.signature()
     return apply_signature(read_mlir(lowering.payload, signature.assignment, signature.mesh), signature)
-
-
-def _names(compiled: Any) -> list[str]:
-    names = argument_names(compiled)
-    return (
-        names if len(set(names)) == len(names) and all(names) else [f"input {i}" for i in range(len(names))]
-    )
-
-
-def _compiled_leaves(compiled: Any, variant: Variant) -> dict[str, Any]:
-    names = _names(compiled)
-    specs = [jax.ShapeDtypeStruct(info.shape, info.dtype) for info in jax.tree.leaves(compiled.args_info)]
-    given = jax.tree.leaves((variant.args, variant.kwargs))
-    if given and len(given) != len(names):
-        raise ShardvizError(f"It was compiled for {len(names)} arrays, and was given {len(given)}.")
-    for name, leaf in zip(names, given):
-        check_usable(name, leaf)
-    return dict(zip(names, given or specs))

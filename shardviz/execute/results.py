@@ -23,7 +23,7 @@ class HeatMap(NamedTuple):
     columns_per_cell: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Output:
     """One output leaf of a variant, against the same leaf of the first variant."""
 
@@ -54,7 +54,7 @@ class Output:
         return not self.disagreeing_devices
 
 
-@dataclass(repr=False)
+@dataclass(eq=False, repr=False)
 class Result:
     """One variant. If it failed, `error` says why, and `verdict` and `seconds` are None."""
 

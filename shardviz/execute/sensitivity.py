@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._lazy import once
 from .errors import Difference
 from .runnable import Runnable
 from .team import Team
@@ -27,21 +26,24 @@ class Sensitivity:
         self._runnable = runnable
         self._outputs = outputs
         self._team = team
+        self._changes: dict[float, list[tuple[float, float]]] = {}
 
     def of(self, position: int, epsilon: float) -> tuple[float, float]:
-        """The typical and the largest change of an output, for roundings no coarser than `epsilon`."""
+        """The typical and the largest change of an output, when inputs move by `epsilon`."""
         steps = [float(jnp.finfo(x.dtype).eps) for x in self._runnable.inputs if _is_float(x)]
         if not steps:
             return 0.0, 0.0
+        if epsilon not in self._changes:
+            self._changes[epsilon] = self._probed(epsilon)
+        # A short input cannot move by less than its own last bit.
         scale = min(1.0, epsilon / max(steps))
-        typical, largest = self._changes[position]
+        typical, largest = self._changes[epsilon][position]
         return scale * typical, scale * largest
 
-    @once
-    def _changes(self) -> list[tuple[float, float]]:
+    def _probed(self, epsilon: float) -> list[tuple[float, float]]:
         changes = np.zeros((len(self._outputs), 2))
         for probe in range(_PROBES):
-            inputs = [_nudged(x, (probe, i)) for i, x in enumerate(self._runnable.inputs)]
+            inputs = [_nudged(x, epsilon, (probe, i)) for i, x in enumerate(self._runnable.inputs)]
             for i, ((_, moved), output) in enumerate(zip(self._runnable.outputs(inputs), self._outputs)):
                 if _is_float(output):
                     errors = Difference(comparable(moved), comparable(output), self._team).errors
@@ -53,10 +55,10 @@ def _is_float(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and bool(jnp.issubdtype(leaf.dtype, jnp.inexact))
 
 
-def _nudged(array: Any, seed: tuple[int, int]) -> Any:
+def _nudged(array: Any, epsilon: float, seed: tuple[int, int]) -> Any:
     if not _is_float(array):
         return array
-    step = float(jnp.finfo(array.dtype).eps)
+    step = max(epsilon, float(jnp.finfo(array.dtype).eps))
     parts = []
     with jax.enable_x64(True):
         for shard in array.addressable_shards:
@@ -67,6 +69,6 @@ def _nudged(array: Any, seed: tuple[int, int]) -> Any:
             with np.errstate(all="ignore"):
                 moved = wide * (1 + step * generator.integers(-1, 2, values.shape, np.int8))
                 # A short binary fraction, such as a label, a count or 0.5, was never rounded.
-                exact = (wide * 4 == np.round(wide * 4)) & (np.abs(wide) * step < 1 / 64)
+                exact = (wide * 4 == np.round(wide * 4)) & (np.abs(wide) * jnp.finfo(array.dtype).eps < 1 / 4)
                 parts.append(jax.device_put(np.where(exact, wide, moved).astype(values.dtype), shard.device))
         return jax.make_array_from_single_device_arrays(array.shape, array.sharding, parts)

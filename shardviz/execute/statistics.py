@@ -9,7 +9,9 @@ import numpy as np
 CONFIDENCE = 0.99
 # Two compiles of one program differ steadily by a few percent, through where their code and buffers lie.
 NEGLIGIBLE = 1.03
-# Student's t at this confidence, by the number of rounds. With so few, order statistics give no interval.
+# The fewest rounds whose extremes make an interval at this confidence.
+ENOUGH_ROUNDS = 8
+# Student's t at this confidence, by the number of rounds. With fewer, order statistics give no interval.
 _STUDENT = {2: 63.657, 3: 9.925, 4: 5.841, 5: 4.604, 6: 4.032, 7: 3.707}
 
 

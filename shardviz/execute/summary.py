@@ -80,6 +80,7 @@ def summary(results: Sequence[Result], baseline: Result | None) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
     details = [f"{result.name}: {line}" for result in results for line in _details(result)]
+    details += notes(results)
     if any(result.simulated and result.samples for result in results):
         details.append(SIMULATED)
     return "\n".join([*lines, *([""] if details else []), *details])
@@ -94,4 +95,15 @@ def _details(result: Result) -> list[str]:
         lines.append(f"{output.name}: {' '.join(filter(None, said))}")
     if len(wrong) > _MOST_OUTPUTS:
         lines.append(f"{len(wrong) - _MOST_OUTPUTS} more outputs are wrong too.")
-    return lines + result.notes
+    return lines
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    """Each once, with the variants that it is about unless it is about all."""
+    about: dict[str, list[str]] = {}
+    for result in results:
+        for note in result.notes:
+            about.setdefault(note, []).append(result.name)
+    return [
+        note if len(names) == len(results) else f"{listed(names)}: {note}" for note, names in about.items()
+    ]

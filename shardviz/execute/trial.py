@@ -14,7 +14,7 @@ from .progress import Progress
 from .results import Result
 from .runnable import Runnable
 from .sensitivity import Sensitivity
-from .statistics import paired_ratio
+from .statistics import ENOUGH_ROUNDS, paired_ratio
 from .team import Team
 from .timing import time_in_turns
 from .tracing import profile_of
@@ -114,9 +114,14 @@ class Trial:
             self._fail(name, error)
         first = next(iter(timers))
         for name in self._running:
-            self._results[name].samples = timings.samples(name)
+            result, medians = self._results[name], timings.medians(name)
+            result.samples = timings.samples(name)
             if name != first and first in self._running:
-                self._results[name].ratio = paired_ratio(timings.medians(name), timings.medians(first))
+                result.ratio = paired_ratio(medians, timings.medians(first))
+                if len(medians) < ENOUGH_ROUNDS and not result.ratio.clear:
+                    result.notes.append(
+                        f"Only {len(medians)} rounds fit. A larger budget narrows the interval."
+                    )
 
     def _profile(self) -> None:
         for name, runnable in self._running.items():

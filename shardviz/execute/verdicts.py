@@ -20,7 +20,7 @@ from .tiles import comparable, holders
 # Among a million elements, the worst error is several times the typical one.
 _WORST_OVER_TYPICAL = 4
 # A program rounds many times on the way, and the probe moves only its inputs.
-_ERROR_OVER_SENSITIVITY = 8
+_ERROR_OVER_SENSITIVITY = 4
 
 
 def tolerance_of(dtype: str) -> float:
@@ -117,7 +117,7 @@ class Baseline:
             typical_change, largest_change = self.sensitivity.of(position, epsilon(dtype))
             if (
                 errors.typical_error <= _ERROR_OVER_SENSITIVITY * typical_change
-                and errors.absolute <= _ERROR_OVER_SENSITIVITY * largest_change
+                and errors.absolute <= 2 * _ERROR_OVER_SENSITIVITY * largest_change
             ):
                 output.verdict = "rounding"
                 output.reason += (

@@ -13,6 +13,7 @@ import shardviz as sv
 from tests.cases import donation_lost, shmap_missing_psum
 from tests.cases.arrays import abstract, make_mesh, normal
 
+pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
 SAME = ("identical", "rounding")
 
 
@@ -243,6 +244,18 @@ def test_a_what_if_gets_the_same_random_inputs(mesh, from_file):
     assert layouts(found["after"])["params['w']"] == 'P("model")'
 
 
+@pytest.mark.parametrize("form", ["report", "what-if", "lowered", "file"])
+def test_every_form_has_a_reference_even_under_a_mesh(mesh, args, form):
+    step = jax.jit(layer, donate_argnums=0)
+    with jax.set_mesh(mesh):
+        report, lowered = sv.explore(step, *args), step.lower(*args)
+        target = report.what_if({"x": P(None, "model")}) if form == "what-if" else report
+        target = {"lowered": lowered, "file": lowered.as_text()}.get(form, target)
+        found = sv.compare(target, reference=True, budget=0.01, profile=False)
+    assert [result.error or result.device_count for result in found.values()] == [1, 8]
+    assert found["as given"].verdict in SAME
+
+
 def test_flax_jit_runs_and_leaves_the_model_alone():
     nnx = pytest.importorskip("flax.nnx")
     model, x = nnx.BatchNorm(4, rngs=nnx.Rngs(0)), np.arange(8, dtype=np.float32).reshape(2, 4)
@@ -253,3 +266,5 @@ def test_flax_jit_runs_and_leaves_the_model_alone():
     found = sv.compare({"jax": (forward, (model, x)), "flax": (nnx.jit(forward), (model, x))}, budget=0.01)
     assert found["flax"].verdict == "identical"
     np.testing.assert_array_equal(model.mean[...], 0)
+    explored = sv.compare(sv.explore(nnx.jit(forward), model, x), budget=0)["as given"]
+    assert explored.error is None and not explored.notes

@@ -85,6 +85,21 @@ def test_an_output_that_is_all_rounding_error_is_not_different():
     assert (found["split"].verdict, found["offset"].verdict) == ("rounding", "different")
 
 
+def test_a_shorter_type_rounds_and_a_step_function_hides_nothing():
+    x, w = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
+    labels = np.arange(64, dtype=np.float32)
+
+    def layer(dtype, shift=0):
+        return lambda x, w: jnp.tanh(x.astype(dtype) @ w.astype(dtype) + shift), (x, w)
+
+    found = sv.compare(
+        {"f32": layer("float32"), "bf16": layer("bfloat16"), "bias": layer("bfloat16", 2)}, budget=0
+    )
+    assert (found["bf16"].verdict, found["bias"].verdict) == ("rounding", "different")
+    steps = {"a": (jnp.floor, (labels,)), "b": (lambda x: jnp.floor(x) + 0.5, (labels,))}
+    assert sv.compare(steps, budget=0)["b"].verdict == "different"
+
+
 def test_the_user_can_set_the_tolerance():
     x = np.linspace(1, 2, 8, dtype=np.float32)
     variants = {"a": (jnp.sin, (x,)), "b": (lambda x: jnp.sin(x) * 1.001, (x,))}

@@ -1,0 +1,22 @@
+from ..._lazy import once
+from ...model import Program
+from ...read.ifrt.program import IfrtProgram
+from ..evidence import Evidence
+from ..step import Step
+from .steps import every_step
+
+_ATOMS_APART = (
+    "An IFRT program is compiled one atom at a time, so collectives, findings and peak memory are those of "
+    "its atoms. Open one in the IFRT tab, or with sv.explore(program.atom(call))."
+)
+
+
+class IfrtEvidence(Evidence):
+    @once
+    def steps(self) -> list[Step]:
+        assert isinstance(self.given, IfrtProgram)
+        return every_step(self.given)
+
+
+def ifrt_evidence(program: Program) -> Evidence:
+    return IfrtEvidence(program, missing=[_ATOMS_APART])

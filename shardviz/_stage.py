@@ -1,0 +1,103 @@
+"""From a JAX function to IFRT IR."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ._errors import ShardvizError
+from ._words import code_list
+from .compiler.worker import COMPILER
+from .model import Program
+from .read.ifrt.reader import read_ifrt
+from .read.ifrt.stage_names import function_name, symbol_safe
+
+
+def stage(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a function as a stage, which `assign_stages` can put on a mesh of its own.
+
+    Anywhere else the result is `jax.jit(function)`, so it takes only arrays and pytrees of them. Its
+    gradient belongs to the same stage.
+    """
+    import jax
+
+    if not isinstance(name, str) or not name or not callable(function):
+        raise ShardvizError('A stage takes a name and a function, as in sv.stage("encoder", encode).')
+
+    @functools.wraps(function, updated=())
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    marked.__name__ = marked.__qualname__ = function_name(name)
+    jitted: Callable[..., Any] = jax.jit(marked)
+    return jitted
+
+
+def assign_stages(
+    function: Callable[..., Any], meshes: Mapping[str, Any], /, *args: Any, **kwargs: Any
+) -> Program:
+    """Partitions a function into IFRT IR, with each of its stages on the mesh that `meshes` names for it.
+
+    Inside a stage, constrain shardings with a bare `PartitionSpec`: the stage's mesh is not known while
+    it is traced. The arguments may be `ShapeDtypeStruct`s, and the meshes abstract. An argument that is on
+    one of the meshes starts there; any other starts where it is first used. Nothing is run.
+    """
+    COMPILER.warm_up()
+    import jax
+
+    from ._report.call import Call
+    from .compiler.live import whole_stacks
+
+    _check(meshes)
+    # A mesh is named after its first stage.
+    names = {mesh: symbol_safe(name) for name, mesh in reversed(list(meshes.items()))}
+    distinct = list(dict.fromkeys(meshes.values()))
+    traced_on = distinct[0].abstract_mesh
+    leaves, tree = jax.tree.flatten((args, kwargs))
+    shardings = [getattr(leaf, "sharding", None) for leaf in leaves]
+    spec_args, spec_kwargs = tree.unflatten([_spec(*pair, traced_on) for pair in zip(leaves, shardings)])
+    platform = jax.export.default_export_platform()
+    jitted = jax.jit(function, keep_unused=True)
+    with whole_stacks(), jax.sharding.use_abstract_mesh(traced_on):
+        lowered = jitted.trace(*spec_args, **spec_kwargs).lower(lowering_platforms=(platform,))
+    partitioned, payload = COMPILER.call(
+        "ifrt.partition.partition",
+        lowered.as_text(debug_info=True),
+        {names[mesh]: [(str(axis), size) for axis, size in mesh.shape.items()] for mesh in distinct},
+        {symbol_safe(name): names[mesh] for name, mesh in meshes.items()},
+        [names.get(getattr(sharding, "mesh", None)) for sharding in shardings],
+    )
+    concrete = all(isinstance(mesh, jax.sharding.Mesh) for mesh in distinct)
+    ids = [device.id for mesh in distinct for device in mesh.devices.flat] if concrete else None
+    program = read_ifrt(payload, ids)
+    program.partitioned_from = partitioned
+    for value, name in zip(program.inputs, Call(function, spec_args, spec_kwargs).names):
+        value.name = name
+    return program
+
+
+def _check(meshes: Mapping[str, Any]) -> None:
+    import jax
+
+    kinds = jax.sharding.Mesh | jax.sharding.AbstractMesh
+    entries = list(meshes.items()) if isinstance(meshes, Mapping) else []
+    if not entries or not all(isinstance(name, str) and isinstance(mesh, kinds) for name, mesh in entries):
+        raise ShardvizError('Give a mesh for each stage, as in {"encoder": mesh_a, "decoder": mesh_b}.')
+    if len(set(map(symbol_safe, meshes))) < len(meshes):
+        raise ShardvizError(
+            f"Of the stages {code_list(meshes, 20)}, two differ only in characters that a symbol cannot hold. "
+            "Tell them apart with ASCII letters or digits."
+        )
+
+
+def _spec(leaf: Any, sharding: Any, mesh: Any) -> Any:
+    """JAX traces a function for one set of devices, so each argument keeps only its `PartitionSpec`."""
+    import jax
+
+    aval = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
+    named = None
+    if isinstance(sharding, jax.sharding.NamedSharding):
+        try:
+            named = jax.sharding.NamedSharding(mesh, sharding.spec)
+        except ValueError as error:
+            raise ShardvizError(f"{error}\nGive the meshes of all stages the same axis names.") from None
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=named, weak_type=aval.weak_type)

@@ -1,0 +1,1 @@
+"""What an IFRT program moves between devices."""

@@ -1,0 +1,73 @@
+"""A StableHLO portable artifact for a StableHLO version and an SDY version."""
+
+import io
+import re
+from typing import Any
+
+from jaxlib import _jax
+from jaxlib.mlir import ir
+
+from ..._errors import ShardvizError
+from ..._words import code_list
+from ..ifrt.dialect import descendants
+from ..modules import BYTECODE_MAGIC, bytecode, new_context, parse_module
+from . import sdy
+from .targets import numbers
+
+# Readers of an older StableHLO take no other dialect, so Shardy's attributes travel as strings.
+NATIVE_SDY_SINCE = "1.11.0"
+_STABLE_DIALECTS = ("builtin", "chlo", "func", "mpmd", "sdy", "stablehlo")
+# The last bytecode version that writes an op's properties by name, not by position.
+_NAMED_PROPERTIES = 4
+
+
+def portable_artifact(payload: str | bytes, stablehlo_version: str, sdy_version: str) -> bytes:
+    module = parse_module(payload)
+    if any(op.name.startswith("mhlo.") for op in descendants(module)):
+        module = parse_module(bytes(_jax.mlir.mhlo_to_stablehlo(bytecode(module))))
+    kinds = dict.fromkeys(op.name for op in descendants(module))
+    if unstable := [kind for kind in kinds if kind.partition(".")[0] not in _STABLE_DIALECTS]:
+        raise ShardvizError(f"{code_list(unstable)} has no versioned form. Write it with StableHLO ops.")
+    native = numbers(stablehlo_version) >= numbers(NATIVE_SDY_SINCE)
+    if not native and (lost := sdy.collectives(module)):
+        raise ShardvizError(
+            f"StableHLO {stablehlo_version} cannot carry {code_list(lost)}: before {NATIVE_SDY_SINCE} shardings "
+            f"travel as strings, and Shardy's collectives have none. Target {NATIVE_SDY_SINCE} or later."
+        )
+    sdy.fit(module, sdy_version)
+    by_name = sdy.needs_named_properties(module)
+    try:
+        artifact = bytes(_jax.mlir.serialize_portable_artifact(module, stablehlo_version, native))
+    except Exception as error:
+        raise ShardvizError(
+            f"StableHLO {stablehlo_version} cannot hold this program: {_cause(error)}. Target a later version."
+        ) from None
+    if by_name:
+        versioned = ir.Module.parse(artifact, new_context())
+        artifact = with_named_properties(versioned, f"StableHLO_v{stablehlo_version}")
+    # No file is handed out that the installed jaxlib cannot read back.
+    parse_module(artifact)
+    return artifact
+
+
+def with_named_properties(module: Any, producer: str) -> bytes:
+    """Bytecode that a reader takes whether its ops have more properties or fewer."""
+    stream = io.BytesIO()
+    module.operation.write_bytecode(stream, _NAMED_PROPERTIES)
+    # The Python API cannot name the producer, which follows the magic and a byte of version.
+    data, start = stream.getvalue(), len(BYTECODE_MAGIC) + 1
+    return data[:start] + producer.encode() + data[data.index(b"\0", start) :]
+
+
+def _cause(error: Exception) -> str:
+    text = str(error)
+    if illegal := re.search(r"failed to legalize operation '([\w.]+)'", text):
+        name = re.sub(r"^vhlo\.(\w+)_v\d+$", r"stablehlo.\1", illegal[1]).replace(
+            "stablehlo.func", "a function"
+        )
+        shown = re.search(r"see current operation: *\n?(.*)", text)
+        return f"{name} uses an op, type or attribute that came later" + (
+            f" ({shown[1][:240]})" if shown else ""
+        )
+    found = re.search(r"error: (.*)", text)
+    return (found[1] if found else text.strip())[:400]

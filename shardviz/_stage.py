@@ -48,10 +48,13 @@ def assign_stages(
     from .compiler.live import whole_stacks
 
     _check(meshes)
-    # A mesh is named after its first stage.
-    names = {mesh: symbol_safe(name) for name, mesh in reversed(list(meshes.items()))}
-    distinct = list(dict.fromkeys(meshes.values()))
-    traced_on = distinct[0].abstract_mesh
+    # A mesh is named after its first stage. An abstract one has no devices that stages could share.
+    names = {
+        mesh: name for name, mesh in reversed(list(meshes.items())) if isinstance(mesh, jax.sharding.Mesh)
+    }
+    homes = {symbol_safe(name): symbol_safe(names.get(mesh, name)) for name, mesh in meshes.items()}
+    distinct = dict(zip(homes.values(), meshes.values()))
+    traced_on = next(iter(meshes.values())).abstract_mesh
     leaves, tree = jax.tree.flatten((args, kwargs))
     shardings = [getattr(leaf, "sharding", None) for leaf in leaves]
     spec_args, spec_kwargs = tree.unflatten([_spec(*pair, traced_on) for pair in zip(leaves, shardings)])
@@ -62,12 +65,12 @@ def assign_stages(
     partitioned, payload = COMPILER.call(
         "ifrt.partition.partition",
         lowered.as_text(debug_info=True),
-        {names[mesh]: [(str(axis), size) for axis, size in mesh.shape.items()] for mesh in distinct},
-        {symbol_safe(name): names[mesh] for name, mesh in meshes.items()},
-        [names.get(getattr(sharding, "mesh", None)) for sharding in shardings],
+        {name: [(str(axis), size) for axis, size in mesh.shape.items()] for name, mesh in distinct.items()},
+        homes,
+        [symbol_safe(names.get(getattr(sharding, "mesh", None), "")) or None for sharding in shardings],
     )
-    concrete = all(isinstance(mesh, jax.sharding.Mesh) for mesh in distinct)
-    ids = [device.id for mesh in distinct for device in mesh.devices.flat] if concrete else None
+    concrete = len(names) == len(distinct)
+    ids = [device.id for mesh in distinct.values() for device in mesh.devices.flat] if concrete else None
     program = read_ifrt(payload, ids)
     program.partitioned_from = partitioned
     for value, name in zip(program.inputs, Call(function, spec_args, spec_kwargs).names):
@@ -84,7 +87,7 @@ def _check(meshes: Mapping[str, Any]) -> None:
         raise ShardvizError('Give a mesh for each stage, as in {"encoder": mesh_a, "decoder": mesh_b}.')
     if len(set(map(symbol_safe, meshes))) < len(meshes):
         raise ShardvizError(
-            f"Of the stages {code_list(meshes, 20)}, two differ only in characters that a symbol cannot hold. "
+            f"Of the stages {code_list(meshes, 20)}, two differ only in characters that no symbol can hold. "
             "Tell them apart with ASCII letters or digits."
         )
 

@@ -1,4 +1,4 @@
-"""Our `ifrt-remove-attrs-from-other-dialects`. Only IFRT's attributes and MLIR's own have a versioned form."""
+"""Our `ifrt-remove-attrs-from-other-dialects`. Only IFRT's and builtin attributes can be versioned."""
 
 import re
 from collections.abc import Iterator

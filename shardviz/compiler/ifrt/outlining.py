@@ -5,98 +5,68 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import IO, Any
 
-from jaxlib.mlir import ir
-
 from ..._errors import ShardvizError
-from ..modules import bytecode, functions, plain_text
-from .dialect import TOPOLOGY, is_ifrt_function, members, parse_ifrt, partitioner, symbol
+from ..modules import bytecode, parse_module, plain_text
+from .dialect import parse_ifrt, partitioner
+from .disguise import Disguise, entry
 from .state import Logged, Outlining
 
-_BANNER = re.compile(r"^// -----// IR Dump (Before|After) .*?: ([a-z][\w-]*)(.*)//----- //$", re.MULTILINE)
+_BANNER = re.compile(r"^// -----// IR Dump (?:Before|After) .*?: ([a-z][\w-]*).*//----- //$", re.MULTILINE)
 _LOG_LINE = re.compile(r"^[IWEF]\d{4} \d\d:\d\d:.*\n?", re.MULTILINE)
-_OUR_TOPOLOGY = re.compile(rf", topology = {re.escape(TOPOLOGY)}|topology = {re.escape(TOPOLOGY)}, ")
 _LOWERING = "mpmd-lower-to-ifrt"
 
 
 def outline(payload: str | bytes) -> bytes:
     module = parse_ifrt(payload)
-    if error := _lower(module):
+    if error := _lower(module, Disguise(module)):
         raise ShardvizError(f"XLA cannot outline this program's atoms: {error}")
     return bytecode(module)
 
 
 def logged(payload: str | bytes) -> Outlining:
-    """For a worker that was started with XLA's IR logging on. It takes IFRT IR or a partitioned MPMD module."""
+    """For a worker that was started with XLA's logging on. It takes IFRT IR or a partitioned MPMD module."""
     module = parse_ifrt(payload)
-    from_mpmd = "topology" in _entry(module).attributes
-    _publish_atom_entries(module)
+    from_mpmd = "topology" in entry(module).attributes
     start = plain_text(module)
+    disguise = Disguise(module)
     with _standard_error() as log:
-        error = _lower(module)
+        error = _lower(module, disguise)
         log.seek(0)
         parts = _BANNER.split(_LOG_LINE.sub("", log.read().decode(errors="replace")))
-    passes: list[Logged] = []
-    for when, name, text in zip(parts[1::4], parts[2::4], parts[4::4]):
-        text = (
-            _OUR_TOPOLOGY.sub("", text).replace("func.func nested @main(", "func.func @main(").strip() + "\n"
-        )
-        # A pass on functions is logged once for each.
-        if not passes or passes[-1].name != name:
-            passes.append(Logged(name, text))
-        elif when == "After":
-            passes[-1] = Logged(name, text)
-    if not passes:
+    # A pass on functions is logged before each function, and after those that it changed.
+    dumps = [
+        (name, list(texts)[-1][1]) for name, texts in groupby(zip(parts[1::2], parts[2::2]), itemgetter(0))
+    ]
+    if not dumps:
         raise ShardvizError(error or "This jaxlib did not log its IFRT passes. Try another JAX version.")
+
+    @cache
+    def undisguised(text: str) -> str:
+        dumped = parse_module(text, module.context)
+        disguise.remove(dumped)
+        return plain_text(dumped)
+
+    passes = [Logged(name, undisguised(text.strip())) for name, text in dumps[: -1 if error else None]]
     if error:
-        passes[-1] = passes[-1]._replace(error=error)
+        passes.append(Logged(dumps[-1][0], passes[-1].text if passes else start, error))
     if not from_mpmd and passes[0] == (_LOWERING, start, None):
         del passes[0]
     return Outlining(start, passes, None if error else bytecode(module))
 
 
-def _entry(module: Any) -> Any:
-    """XLA aborts on a module with no `@main`, so the only IFRT function gets that name."""
-    named = functions(module)
-    if "main" in named:
-        return named["main"]
-    candidates = [op for op in named.values() if is_ifrt_function(op)]
-    if len(candidates) != 1:
-        raise ShardvizError(
-            "XLA's pipeline starts from @main, and there is none. Give one function that name."
-        )
-    ir.SymbolTable.set_symbol_name(candidates[0], "main")
-    return candidates[0]
-
-
-def _lower(module: Any) -> str | None:
+def _lower(module: Any, disguise: Disguise) -> str | None:
     """Changes the module in place, and returns what went wrong."""
-    main = _entry(module)
-    if "topology" not in main.attributes:
-        main.attributes["topology"] = ir.Attribute.parse(TOPOLOGY, module.context)
-    # The lowering that precedes the pipeline takes any public @main for the entry, an atom's too.
-    for atom in _atom_entries(module):
-        atom.attributes["sym_visibility"] = ir.StringAttr.get("nested", module.context)
     try:
         partitioner().lower_to_ifrt(module)
     except Exception as error:
         return first_diagnostic(error)
-    if "topology" in (main := functions(module)["main"]).attributes:
-        del main.attributes["topology"]
-    _publish_atom_entries(module)
+    disguise.remove(module)
     return None
-
-
-def _atom_entries(module: Any) -> list[Any]:
-    atoms = (op for op in members(module) if op.name == "builtin.module")
-    return [op for atom in atoms for op in members(atom) if symbol(op) == "main"]
-
-
-def _publish_atom_entries(module: Any) -> None:
-    for atom in _atom_entries(module):
-        if "sym_visibility" in atom.attributes:
-            del atom.attributes["sym_visibility"]
 
 
 def first_diagnostic(error: Exception) -> str:

@@ -9,6 +9,8 @@ import re
 from ...read.brackets import STRING
 from ...read.mlir_types import split_types
 
+# Where a replacement starts and ends, and its text.
+Edit = tuple[int, int, str]
 _CALL = ("io_aliases", "donated_input_indices")
 _OPTIONAL_PROPERTIES = {
     "Assemble": ("donated",),
@@ -23,7 +25,7 @@ _OPTIONAL_PROPERTIES = {
 _COMMENT = re.compile(rf"({STRING})|//[^\n]*")
 _START = re.compile(
     rf"{STRING}|(?<![\w.!#@%])(?:ifrt\.(?P<op>{'|'.join(_OPTIONAL_PROPERTIES)})\b"
-    rf"|(?P<module>(?:builtin\.)?module\b\s*(?:@(?:{STRING}|[\w.$-]+))?\s*)(?=<))"
+    rf"|(?P<module>(?:builtin\.)?module\b\s*(?:@(?:{STRING}|[\w.$-]+))?\s*)(?=<|attributes\b))"
 )
 _TOKEN = re.compile(rf"{STRING}|->|::|#ifrt<|[<>\[\](){{}}:]")
 _ATTRIBUTES = re.compile(r"\s*attributes\s*(?=\{)")
@@ -43,7 +45,7 @@ def respelled(text: str, brackets: bool) -> str:
         if start["op"]:
             edit = _op_edit(text, start.end(), _OPTIONAL_PROPERTIES[start["op"]], brackets)
         else:
-            edit = None if brackets else _module_edit(text, start.end())
+            edit = _module_edit(text, start.end(), brackets)
         if edit:
             begin, end, written = edit
             lost_lines = text.count("\n", begin, end) - written.count("\n")
@@ -74,31 +76,38 @@ def _entries(group: str) -> list[str]:
     return _entries(inner) if inner.startswith("{") else split_types(inner)
 
 
-def _op_edit(text: str, start: int, known: tuple[str, ...], brackets: bool) -> tuple[int, int, str] | None:
+def _op_edit(text: str, start: int, known: tuple[str, ...], brackets: bool) -> Edit | None:
     groups = [(begin, end) for begin, end in _groups(text, start) if text[begin] in "<{"]
     if not groups or text[groups[0][1] : groups[-1][0]].strip():
         return None
-    properties, attributes, misplaced = [], [], False
-    for begin, end in groups:
-        for entry in _entries(text[begin:end]):
+    written = _regrouped([text[begin:end] for begin, end in groups], known, brackets, "")
+    return (groups[0][0], groups[-1][1], written) if written else None
+
+
+def _module_edit(text: str, start: int, brackets: bool) -> Edit | None:
+    groups = _groups(text, start, most=1) if text[start] == "<" else []
+    if keyword := _ATTRIBUTES.match(text, groups[0][1] if groups else start):
+        groups += _groups(text, keyword.end(), most=1)
+    held = [text[begin:end] for begin, end in groups]
+    written = _regrouped(held, ("sym_name", "sym_visibility"), brackets, "attributes ")
+    return (start, groups[-1][1], f" {written}") if written else None
+
+
+def _regrouped(groups: list[str], known: tuple[str, ...], brackets: bool, keyword: str) -> str | None:
+    """None if every property is in the right place already."""
+    properties: list[str] = []
+    attributes: list[str] = []
+    misplaced = False
+    for group in groups:
+        for entry in _entries(group):
             key, _, value = (part.strip() for part in entry.partition("="))
             if key == "donated_input_indices" and value.startswith("["):
                 entry = f"{key} = array<i32{': ' if value[1:-1].strip() else ''}{value[1:-1]}>"
-            bracketed = text[begin] == "<"
+            bracketed = group[0] == "<"
             (properties if bracketed or key in known else attributes).append(entry)
             misplaced |= bracketed != brackets and (bracketed or key in known)
     if not misplaced:
         return None
     if brackets:
-        written = f"<{{{', '.join(properties)}}}> {{{', '.join(attributes)}}}"
-    else:
-        written = f"{{{', '.join(properties + attributes)}}}"
-    return groups[0][0], groups[-1][1], written
-
-
-def _module_edit(text: str, start: int) -> tuple[int, int, str] | None:
-    groups = _groups(text, start, most=1)
-    if keyword := groups and _ATTRIBUTES.match(text, groups[0][1]):
-        groups += _groups(text, keyword.end(), most=1)
-    entries = [entry for begin, end in groups for entry in _entries(text[begin:end])]
-    return (start, groups[-1][1], f" attributes {{{', '.join(entries)}}}") if groups else None
+        return f"<{{{', '.join(properties)}}}> {keyword}{{{', '.join(attributes)}}}"
+    return f"{keyword}{{{', '.join(properties + attributes)}}}"

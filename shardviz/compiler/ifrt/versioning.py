@@ -151,8 +151,8 @@ def artifact(payload: str | bytes, stablehlo: str, sdy: str) -> IfrtArtifact:
     body[:] = [member for member in body if isinstance(member, Node) or member.symbol not in packed]
     if loose := [f"@{m.symbol}" for m in body if isinstance(m, Untouched) and m.kind != "sdy.mesh"]:
         raise ShardvizError(
-            f"{code_list(loose)} is neither an IFRT function nor an atom that one calls, so it has no versioned "
-            "form. Remove it, or make it private."
+            f"{code_list(loose)} is neither an IFRT function nor an atom that one calls, so it has no "
+            "versioned form. Remove it, or make it private."
         )
     module = _parse_vifrt(written(state.vifrt, locations=True))
     return IfrtArtifact(with_named_properties(module, f"IFRT_v{state.version}"), state.version, state.atoms)
@@ -181,6 +181,6 @@ def _parse_vifrt(payload: str | bytes) -> Any:
         return ir.Module.parse(payload, context)
     except ir.MLIRError as error:
         raise ShardvizError(
-            f"{explained(error, payload)}\njaxlib has no VIFRT dialect, so of VIFRT only generic text and what "
-            "sv.serialize wrote can be read. Have XLA serialize the program without a version, or print it."
+            f"{explained(error, payload)}\njaxlib has no VIFRT dialect, so of VIFRT only generic text and "
+            "what sv.serialize wrote can be read. Have XLA serialize it with no version, or print it."
         ) from None

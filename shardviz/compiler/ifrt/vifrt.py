@@ -84,7 +84,7 @@ def restore(module: Node) -> None:
 
 def features(module: Node) -> dict[str, str]:
     """What the module uses that the first version lacks, each with the version that brought it."""
-    found = {}
+    found: dict[str, str] = {}
     for node in module.walk():
         types = " ".join([*(v.type for v in (*node.arguments, *node.results)), *node.attributes.values()])
         name = mlir_string(node.attributes.get("sym_name", ""))

@@ -17,8 +17,9 @@ from .targets import numbers
 # Readers of an older StableHLO take no other dialect, so Shardy's attributes travel as strings.
 NATIVE_SDY_SINCE = "1.11.0"
 _STABLE_DIALECTS = ("builtin", "chlo", "func", "mpmd", "sdy", "stablehlo")
-# The last bytecode version that writes an op's properties by name, not by position.
-_NAMED_PROPERTIES = 4
+# Up to version 4, bytecode names an op's properties. From version 1 it records the builtin dialect's own
+# version, and jaxlib 0.10 refuses that of jaxlib 0.12.
+_OLDEST_BYTECODE = 0
 
 
 def portable_artifact(payload: str | bytes, stablehlo_version: str, sdy_version: str) -> bytes:
@@ -31,16 +32,16 @@ def portable_artifact(payload: str | bytes, stablehlo_version: str, sdy_version:
     native = numbers(stablehlo_version) >= numbers(NATIVE_SDY_SINCE)
     if not native and (lost := sdy.collectives(module)):
         raise ShardvizError(
-            f"StableHLO {stablehlo_version} cannot carry {code_list(lost)}: before {NATIVE_SDY_SINCE} shardings "
-            f"travel as strings, and Shardy's collectives have none. Target {NATIVE_SDY_SINCE} or later."
+            f"StableHLO {stablehlo_version} cannot carry {code_list(lost)}: before {NATIVE_SDY_SINCE} "
+            "shardings travel as strings, and Shardy's collectives have no such form. Target that or later."
         )
     sdy.fit(module, sdy_version)
-    by_name = sdy.needs_named_properties(module)
+    by_name = sdy.needs_named_properties(module, sdy_version)
     try:
         artifact = bytes(_jax.mlir.serialize_portable_artifact(module, stablehlo_version, native))
     except Exception as error:
         raise ShardvizError(
-            f"StableHLO {stablehlo_version} cannot hold this program: {_cause(error)}. Target a later version."
+            f"StableHLO {stablehlo_version} cannot hold this program: {_cause(error)}. Target a later one."
         ) from None
     if by_name:
         versioned = ir.Module.parse(artifact, new_context())
@@ -53,7 +54,7 @@ def portable_artifact(payload: str | bytes, stablehlo_version: str, sdy_version:
 def with_named_properties(module: Any, producer: str) -> bytes:
     """Bytecode that a reader takes whether its ops have more properties or fewer."""
     stream = io.BytesIO()
-    module.operation.write_bytecode(stream, _NAMED_PROPERTIES)
+    module.operation.write_bytecode(stream, _OLDEST_BYTECODE)
     # The Python API cannot name the producer, which follows the magic and a byte of version.
     data, start = stream.getvalue(), len(BYTECODE_MAGIC) + 1
     return data[:start] + producer.encode() + data[data.index(b"\0", start) :]

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
 
 from ..._errors import ShardvizError
 from ..._words import listed
@@ -39,14 +40,20 @@ def fit(module: Any, target: str) -> None:
             f"SDY {target} cannot hold {listed(blocked)}: it has only sums, and would read another reduction "
             f'as one. Target sdy="{_REDUCTION_KINDS_SINCE}", or finish the reduction inside shard_map.'
         )
+    if tuples := [described(op) for op in ops if _shards_a_tuple(op)]:
+        raise ShardvizError(
+            f"SDY {target} cannot hold the sharding of a tuple on {listed(tuples)}: its readers refuse "
+            "one in an artifact. Return the tensor itself."
+        )
     for op in ops:
         if op.name in _COLLECTIVES:
             _restate_sharding(op)
 
 
-def needs_named_properties(module: Any) -> bool:
+def needs_named_properties(module: Any, target: str) -> bool:
     """SDY 0.0.2 gave these ops one more property, and reads past the end of one that 0.0.1 wrote."""
-    return any(op.name in _REDUCTIONS for op in descendants(module))
+    older = numbers(target) < numbers(_REDUCTION_KINDS_SINCE)
+    return older and any(op.name in _REDUCTIONS for op in descendants(module))
 
 
 def _reduction_kinds(op: Any) -> list[str]:
@@ -59,21 +66,35 @@ def _reduction_kinds(op: Any) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _shards_a_tuple(op: Any) -> bool:
+    is_tuple = any(isinstance(result.type, ir.TupleType) for result in op.results)
+    return is_tuple and "[{" in str(op.attributes.get("sdy.sharding", ""))
+
+
 def _restate_sharding(collective: Any) -> None:
-    """An artifact hides an argument's sharding behind a cast, which 0.0.1's verifier does not look through.
+    """An artifact hides the sharding of a StableHLO value behind a cast, and 0.0.1's verifier misses it.
 
     A constraint that repeats the sharding says nothing new, and stands where the verifier looks.
     """
     operand = collective.operands[0]
-    if not isinstance(operand.owner, ir.Block) or operand.owner.owner.operation.name != "func.func":
-        return
-    described_arguments = operand.owner.owner.attributes.get("arg_attrs")
-    said = described_arguments[ir.BlockArgument(operand).arg_number] if described_arguments else {}
-    if "sdy.sharding" in said:
+    if sharding := _stablehlo_sharding(operand):
         with collective.context, collective.location, ir.InsertionPoint(collective):
-            attributes = {"sharding": said["sdy.sharding"]}
+            attributes = {"sharding": sharding}
             constraint = ir.Operation.create("sdy.sharding_constraint", [operand.type], [operand], attributes)
         collective.operands[0] = constraint.result
+
+
+def _stablehlo_sharding(value: Any) -> Any:
+    """None where it has none, or is the value of one of Shardy's own ops."""
+    is_argument = isinstance(value.owner, ir.Block)
+    owner = (value.owner.owner if is_argument else value.owner).operation
+    index = ir.BlockArgument(value).arg_number if is_argument else ir.OpResult(value).result_number
+    if owner.name == "func.func":
+        said = owner.attributes["arg_attrs"][index] if "arg_attrs" in owner.attributes else {}
+        return said["sdy.sharding"] if "sdy.sharding" in said else None  # noqa: SIM401
+    if "sdy.sharding" not in owner.attributes or (is_argument and owner.name != "stablehlo.while"):
+        return None
+    return sdy.TensorShardingPerValueAttr(owner.attributes["sdy.sharding"]).shardings[index]
 
 
 def collectives(module: Any) -> list[str]:

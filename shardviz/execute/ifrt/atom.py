@@ -35,9 +35,9 @@ class CompiledCall:
             name = program.callees[call][0]
             raise ShardvizError(f"The atom @{name} does not compile. {str(error)[:1500]}") from None
 
-        def boundary(values: Sequence[Value], compiled: list[Sharding | None]) -> list[Array]:
+        def boundary(values: Sequence[Value], compiled: list[Sharding | None]) -> list[tuple[Array, Array]]:
             arrays = [program.arrays[value] for value in program.data(values)]
-            return [self._inside(*pair) for pair in zip(arrays, compiled or [None] * len(arrays))]
+            return [(a, self._inside(a, found)) for a, found in zip(arrays, compiled or [None] * len(arrays))]
 
         self._inputs = boundary(call.operands, self._atom.input_shardings())
         self._outputs = boundary(call.results, self._atom.output_shardings())
@@ -58,9 +58,12 @@ class CompiledCall:
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         placement = self._placement
-        placed = [placement.put(data, array) for data, array in zip(arrays, self._inputs)]
+        placed = [placement.move(data, *types) for data, types in zip(arrays, self._inputs)]
         results = self._atom([self._in_device_order(data) for data in placed])
-        return [placement.assemble(shards, array) for shards, array in zip(results, self._outputs)]
+        return [
+            placement.move(placement.assemble(shards, inside), inside, outside)
+            for shards, (outside, inside) in zip(results, self._outputs)
+        ]
 
     def _in_device_order(self, data: Any) -> Any:
         """The executable takes shards by position, so they are handed over as if they were replicas."""

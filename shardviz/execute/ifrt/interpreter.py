@@ -32,12 +32,12 @@ class Interpreter:
             "ifrt.After": lambda op, arrays, types: [],
             "ifrt.Assemble": self._assemble,
             "ifrt.BitcastArrays": self._bitcast,
-            "ifrt.Call": self._call,
+            "ifrt.Call": lambda op, arrays, types: self._atoms[op](arrays),
             "ifrt.CallLoadedExecutable": self._call_binding,
             "ifrt.CopyArrays": self._copy,
             "ifrt.Disassemble": self._disassemble,
             "ifrt.RemapArrays": self._remap,
-            "ifrt.Reshard": lambda op, arrays, types: list(map(self._placement.put, arrays, types)),
+            "ifrt.Reshard": self._reshard,
         }
         ops = list(self._reachable(self._entry))
         self._check(ops)
@@ -68,7 +68,7 @@ class Interpreter:
         return [self._fitted(leaf, value, f"`{value.name}`") for leaf, value in zip(leaves, inputs)]
 
     def __call__(self, *placed: Any) -> list[Any]:
-        return self._evaluate(self._entry, placed)
+        return self._whole(self._evaluate(self._entry, placed), self._program.outputs)
 
     def _reachable(self, function: Region) -> Iterator[Op]:
         for op in function.ops:
@@ -122,7 +122,7 @@ class Interpreter:
             else:
                 jax.block_until_ready([held[v] for v in op.operands if self._must_wait(op, v)])
                 arrays = [held[value] for value in program.data(op.operands)]
-                types = [program.arrays[value] for value in program.data(op.results)]
+                types = self._types(op.results)
                 results = self._rules[op.kind](op, arrays, types)
                 held |= zip(op.results, [*results, results or arrays])
             for value in (*op.operands, *op.results):
@@ -136,16 +136,21 @@ class Interpreter:
         queued = earlier and earlier.kind in _CALLS and op.kind in _CALLS and earlier.lane == op.lane
         return operand.dtype == "control" and not queued
 
-    def _shards(self, op: Op, arrays: list[Any]) -> list[list[Any]]:
-        types = (self._program.arrays[value] for value in op.operands)
-        return [self._placement.shards(data, array.devices) for data, array in zip(arrays, types)]
+    def _types(self, values: Sequence[Value]) -> list[Array]:
+        return [self._program.arrays[value] for value in self._program.data(values)]
 
-    def _call(self, op: Op, arrays: list[Any], types: list[Array]) -> list[Any]:
-        return list(map(self._placement.put, self._atoms[op](arrays), types))
+    def _shards(self, op: Op, arrays: list[Any]) -> list[list[Any]]:
+        return [self._placement.shards(data, t.devices) for data, t in zip(arrays, self._types(op.operands))]
+
+    def _whole(self, arrays: list[Any], values: Sequence[Value]) -> list[Any]:
+        return list(map(self._placement.whole, arrays, self._types(values)))
+
+    def _reshard(self, op: Op, arrays: list[Any], types: list[Array]) -> list[Any]:
+        return list(map(self._placement.move, arrays, self._types(op.operands), types))
 
     def _call_binding(self, op: Op, arrays: list[Any], types: list[Array]) -> list[Any]:
         name = self._program.callees[op][-1]
-        results = jax.tree.leaves(self._bindings[name](*arrays))
+        results = jax.tree.leaves(self._bindings[name](*self._whole(arrays, op.operands)))
         if len(results) != len(types):
             raise ShardvizError(
                 f"@{name} has {counted(len(types), 'result')}, and its binding gave {len(results)}."
@@ -153,11 +158,11 @@ class Interpreter:
         return [self._fitted(data, value, f"A result of @{name}") for data, value in zip(results, op.results)]
 
     def _copy(self, op: Op, arrays: list[Any], types: list[Array]) -> list[Any]:
-        sources = [self._program.arrays[value] for value in self._program.data(op.operands)]
+        sources = self._types(op.operands)
         return [
             self._placement.assemble(shards, target)
             if source.sharding and target.sharding
-            else self._placement.put(data, target)
+            else self._placement.move(data, source, target)
             for data, shards, source, target in zip(arrays, self._shards(op, arrays), sources, types)
         ]
 
@@ -182,8 +187,8 @@ class Interpreter:
             shape = self._placement.sharding(array).shard_shape(array.type.shape)
             if shards[0].nbytes != replace(array.type, shape=shape).bytes():
                 raise ShardvizError(
-                    f"{op.name} bitcasts shards of {shards[0].nbytes} bytes to {array.type.dtype}{list(shape)}. "
-                    "Give both the same size."
+                    f"{op.name} bitcasts shards of {shards[0].nbytes} bytes to "
+                    f"{array.type.dtype}{list(shape)}. Give both the same size."
                 )
             dtype = dtype_named(array.type.dtype)
             results.append(

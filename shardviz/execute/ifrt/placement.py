@@ -1,8 +1,7 @@
 """Puts `jax.Array`s where an IFRT type says, whole or shard by shard."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from ..._errors import ShardvizError
 from ..._words import counted
-from ...model import Mesh, Sharding
+from ...model import ArrayType, Sharding
 from ...model.mesh import ways
 from ...read.hlo_sharding import anonymous_mesh
 from ...read.ifrt.arrays import Array
@@ -39,8 +38,8 @@ class Placement:
             live = [by_id[device] for device in program.assignment]
         if len(live) < program.device_count:
             raise ShardvizError(
-                f"{program.name} runs on {counted(program.device_count, 'device')}, and the {live[0].platform} "
-                f"backend has {len(live)}. Restart the kernel and call "
+                f"{program.name} runs on {counted(program.device_count, 'device')}, and the "
+                f"{live[0].platform} backend has {len(live)}. Restart the kernel and call "
                 f"sv.simulate_devices({program.device_count}) before any other use of JAX."
             )
         self.devices: list[Any] = live
@@ -60,39 +59,41 @@ class Placement:
             raise ShardvizError(f"{name} is in the memory {array.memory_kind!r}. Use one of {kinds}.")
 
     def sharding(self, array: Array) -> Any:
-        """Replicated, where the type leaves it unspecified."""
+        """Replicated, where the type leaves it unspecified.
+
+        jax 0.12 has no arrays of partial sums outside `jit`, so those are held as if they were replicas.
+        """
         if array not in self._shardings:
             layout = array.sharding or replicated(array.devices)
-            spec = PartitionSpec(
-                *(tuple(axis.name for axis in dim.axes) or None for dim in layout.dims),
-                unreduced={axis.name for axis in layout.unreduced},
+            spec = PartitionSpec(*(tuple(axis.name for axis in dim.axes) or None for dim in layout.dims))
+            shape = layout.mesh.shape or {"devices": 1}
+            grid = np.reshape(
+                [self.devices[number] for number in layout.mesh.device_ids], list(shape.values())
             )
-            mesh = self._mesh(layout.mesh, AxisType.Explicit if layout.unreduced else AxisType.Auto)
+            mesh = jax.sharding.Mesh(grid, tuple(shape), axis_types=(AxisType.Auto,) * len(shape))
             self._shardings[array] = NamedSharding(mesh, spec, memory_kind=array.memory_kind)
         return self._shardings[array]
 
-    def _mesh(self, mesh: Mesh, axis_type: Any) -> Any:
-        shape = mesh.shape or {"devices": 1}
-        grid = np.reshape([self.devices[number] for number in mesh.device_ids], list(shape.values()))
-        return jax.sharding.Mesh(grid, tuple(shape), axis_types=(axis_type,) * len(shape))
-
     def put(self, data: Any, array: Array) -> Any:
-        """`data` is anywhere, and split in any way."""
+        """`data` is a whole value. It may be anywhere, and split in any way."""
         target = self.sharding(array)
-        source = getattr(data, "sharding", None)
-        partial = isinstance(source, NamedSharding) and bool(source.spec.unreduced)
-        if source == target:
-            return data
-        if partial:
-            data = jax.sharding.reshard(data, NamedSharding(data.sharding.mesh, PartitionSpec()))
+        placed = data if getattr(data, "sharding", None) == target else jax.device_put(data, target)
         if not array.sharding or not array.sharding.unreduced:
-            return jax.device_put(data, target)
+            return placed
         # One device of each group takes the whole sum, and the others take zero.
-        layout = array.sharding
-        whole = self.put(data, replace(array, sharding=replace(layout, unreduced=())))
-        parts = dict(zip(layout.mesh.device_ids, layout.mesh.index_along(layout.unreduced)))
-        shards = zip(array.devices, self.shards(whole, array.devices))
+        mesh = array.sharding.mesh
+        parts = dict(zip(mesh.device_ids, mesh.index_along(array.sharding.unreduced)))
+        shards = zip(array.devices, self.shards(placed, array.devices))
         return self.assemble([jax.numpy.zeros_like(s) if parts[number] else s for number, s in shards], array)
+
+    def whole(self, data: Any, array: Array) -> Any:
+        """With its partial sums added up."""
+        return _summing(self.sharding(array))(data) if array.sharding and array.sharding.unreduced else data
+
+    def move(self, data: Any, source: Array, target: Array) -> Any:
+        if source.sharding and source.sharding.unreduced and source.sharding == target.sharding:
+            return self.assemble(self.shards(data, target.devices), target)
+        return self.put(self.whole(data, source), target)
 
     def shards(self, data: Any, devices: Sequence[int]) -> list[Any]:
         by_device = {shard.device: shard.data for shard in data.addressable_shards}
@@ -107,9 +108,19 @@ class Placement:
                 f"Shards of shape {list(shards[0].shape)} do not make {array.type} as it is sharded, which "
                 f"takes {list(wanted)}. Correct the type."
             )
-        homes = [
-            jax.sharding.SingleDeviceSharding(self.devices[number], memory_kind=target.memory_kind)
-            for number in array.devices
+        moved = [
+            self._on_device(shard, number, target.memory_kind) for shard, number in zip(shards, array.devices)
         ]
-        moved = [s if s.sharding == home else jax.device_put(s, home) for s, home in zip(shards, homes)]
         return jax.make_array_from_single_device_arrays(array.type.shape, target, moved)
+
+    def _on_device(self, shard: Any, number: int, memory_kind: str) -> Any:
+        if shard.devices() == {self.devices[number]} and shard.sharding.memory_kind == memory_kind:
+            return shard
+        return jax.device_put(shard, self.sharding(Array(ArrayType(""), (number,), None, memory_kind)))
+
+
+@lru_cache(maxsize=64)
+def _summing(sharding: Any) -> Any:
+    add = partial(jax.lax.psum, axis_name="unreduced")
+    specs = {"in_specs": sharding.spec, "out_specs": sharding.spec}
+    return jax.jit(jax.shard_map(add, mesh=sharding.mesh, check_vma=False, **specs))

@@ -1,4 +1,4 @@
-"""XLA's protobuf envelopes for programs. Field numbers are those of serdes.proto and ifrt_ir_program.proto."""
+"""XLA's protobuf envelopes for programs. Fields are as in serdes.proto and ifrt_ir_program.proto."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ..session import ReportView
 
 _MOST_SAVED_MATRICES = 40
+# The grid serializes the program a dozen times.
+_MOST_OPS_FOR_SAVED_VERSIONS = 2000
 
 
 class IfrtPanel(Panel):
@@ -38,11 +40,13 @@ class IfrtPanel(Panel):
 
     def saved_requests(self) -> list[tuple[str, dict[str, Any]]]:
         """The requests, with their parameters, whose answers a saved page holds."""
+        small = len(self._report.program.ops) <= _MOST_OPS_FOR_SAVED_VERSIONS
+        versions: list[tuple[str, dict[str, Any]]] = [("ifrt.versions", {})] if small else []
         if self._report.program.format != "ifrt":
-            return [("ifrt.versions", {})]
+            return versions
         moves = list(dict.fromkeys(self._identify(transfer.op) for transfer in self._transfers))
         matrices = [("ifrt.matrix", {"selection": move}) for move in moves[:_MOST_SAVED_MATRICES]]
-        return [("ifrt.versions", {}), ("ifrt.overview", {}), ("ifrt.matrix", {}), *matrices]
+        return [*versions, ("ifrt.overview", {}), ("ifrt.matrix", {}), *matrices]
 
     def overview(self) -> Json:
         calls = [op for op in self._program.ops if op in self._program.callees]

@@ -1,0 +1,1 @@
+"""The Run tab, and the display of a `Comparison`."""

@@ -1,0 +1,259 @@
+"""The Plotly figures of a comparison. The browser puts the theme's colours in place of the variables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from ..._words import byte_size, clipped
+from ...execute.profile import Event, Profile
+from ...execute.results import HeatMap, Output, Result
+from ...execute.summary import SIMULATED, duration, time_unit
+from ..palette import Palette
+
+Figure = dict[str, Any]
+ACCENT, MUTED, QUIET = "var(--sv-accent)", "var(--sv-muted)", "var(--sv-line-strong)"
+_MOST_POINTS = 200
+_MOST_EVENTS = 4000
+_MOST_DEVICES = 32
+_ERROR_SCALE = [[0, "rgba(140,150,170,0.12)"], [0.001, "#f6e3b4"], [0.5, "#e8873a"], [1, "#9b1c3a"]]
+
+
+def label(text: str, width: int = 60) -> str:
+    """Plotly reads labels as a small HTML, and `%{` as a template."""
+    return escape(clipped(text, width), quote=False).replace("%", "&#37;")
+
+
+def _rows(names: Sequence[str]) -> dict[str, Any]:
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, 28) for name in names]}
+    bare = {
+        "showgrid": False,
+        "zeroline": False,
+        "fixedrange": True,
+        "automargin": True,
+        "ticklabelstandoff": 8,
+    }
+    return {"range": [len(names) - 0.4, -0.6], **ticks, **bare}
+
+
+def _caption(text: str, x: float, y: float = 1, **more: Any) -> dict[str, Any]:
+    anchors = {"xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
+    return {"text": text, "x": x, "y": y, "showarrow": False, **anchors, **more}
+
+
+def palette_of(results: Sequence[Result]) -> Palette:
+    return Palette(mesh for result in results if result.report for mesh in result.report.program.meshes)
+
+
+def traffic_by_axes(result: Result) -> dict[tuple[str, ...], int]:
+    totals: dict[tuple[str, ...], int] = defaultdict(int)
+    for collective in result.report.collectives if result.report else ():
+        totals[collective.axes] += collective.traffic
+    return totals
+
+
+def _over(axes: tuple[str, ...], palette: Palette) -> dict[str, Any]:
+    """The colour of the first axis, with stripes in that of the second."""
+    marker: dict[str, Any] = {"color": palette.variable(axes[0]) if axes else MUTED}
+    if len(axes) > 1:
+        stripes = {"fgcolor": palette.variable(axes[1]), "bgcolor": marker["color"], "solidity": 0.5}
+        marker["pattern"] = {"shape": "/", "size": 7, **stripes}
+    return marker
+
+
+def overview(results: Sequence[Result], palette: Palette) -> Figure:
+    """The distribution of each variant's times, beside its memory and its traffic."""
+    scale, unit = time_unit(max(result.seconds or 0 for result in results))
+    times = [trace for row, r in enumerate(results) if r.samples for trace in _times(r, row, scale, unit)]
+    peaks = [result.report.memory.peak if result.report else None for result in results]
+    traffic = [traffic_by_axes(result) for result in results]
+    totals = [sum(parts.values()) if r.report else None for r, parts in zip(results, traffic)]
+    rows = list(range(len(results)))
+    bar = {"type": "bar", "orientation": "h", "y": rows, "width": 0.42}
+    memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": QUIET}, "hoverinfo": "skip"}
+    moved = [
+        {
+            **bar,
+            "x": [parts.get(axes, 0) for parts in traffic],
+            "xaxis": "x3",
+            "name": label(" × ".join(axes) or "devices"),
+            "marker": _over(axes, palette),
+            "customdata": [byte_size(parts.get(axes, 0)) for parts in traffic],
+            "hovertemplate": "%{customdata}",
+        }
+        for axes in dict.fromkeys(axes for parts in traffic for axes in parts)
+    ]
+    timed = bool(times)
+    domains = ([0, 0.5], [0.56, 0.76], [0.8, 1]) if timed else ([0, 0.001], [0.002, 0.48], [0.52, 1])
+    captions = ["<b>Time of one call</b>" * timed, "<b>Peak memory</b>", "<b>Traffic</b>"]
+    annotations = [_caption(text, domain[0]) for text, domain in zip(captions, domains) if text]
+    if any(result.simulated and result.samples for result in results):
+        annotations.append(
+            _caption(SIMULATED, 0, 0, yanchor="top", yshift=-26, font={"color": MUTED, "size": 11})
+        )
+
+    def sizes(values: Sequence[int | None], axis: str) -> dict[str, Any]:
+        text = ["" if value is None else f" {byte_size(value) if value else 'none'}" for value in values]
+        place = {"x": values, "y": rows, "xaxis": axis, "textposition": "middle right", "hoverinfo": "skip"}
+        return {"type": "scatter", "mode": "text", "text": text, "showlegend": False, **place}
+
+    def hidden(values: Sequence[int | None], domain: Sequence[float]) -> dict[str, Any]:
+        largest = max(value or 1 for value in values)
+        return {"domain": domain, "range": [0, largest * 1.7], "visible": False, "fixedrange": True}
+
+    # A rare stall must not squeeze every distribution into a corner.
+    reach = max((np.quantile(r.samples, 0.97) / scale for r in results if r.samples), default=1) * 1.12
+    time_axis = {"domain": domains[0], "range": [0, float(reach)], "ticksuffix": f" {unit}", "visible": timed}
+    layout = {
+        "height": 84 + 40 * len(results),
+        "margin": {"l": 8, "r": 8, "t": 26, "b": 50},
+        "barmode": "stack",
+        "xaxis": time_axis,
+        "xaxis2": hidden(peaks, domains[1]),
+        "xaxis3": hidden(totals, domains[2]),
+        "yaxis": _rows([result.name for result in results]),
+        "showlegend": True,
+        "legend": {
+            "orientation": "h",
+            "x": 1,
+            "xanchor": "right",
+            "y": 0,
+            "yanchor": "top",
+            "traceorder": "normal",
+        },
+        "annotations": annotations,
+    }
+    data = [*times, memory | {"showlegend": False}, *moved, sizes(peaks, "x2"), sizes(totals, "x3")]
+    return {"data": data, "layout": layout}
+
+
+def _times(result: Result, row: int, scale: float, unit: str) -> list[dict[str, Any]]:
+    samples = np.array(result.samples) / scale
+    shown = samples[:: -(-len(samples) // _MOST_POINTS)]
+    low, q1, median, q3, high = (
+        [float(value)] for value in np.quantile(samples, [0.05, 0.25, 0.5, 0.75, 0.95])
+    )
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(shown))
+    calls = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": shown.tolist(),
+        "y": (row + jitter).round(3).tolist(),
+        "marker": {"color": ACCENT, "size": 4, "opacity": 0.3 if len(shown) > 30 else 0.7},
+        "hovertemplate": f"%{{x:.3g}} {unit}<extra></extra>",
+    }
+    box = {
+        "type": "box",
+        "orientation": "h",
+        "y": [row],
+        "width": 0.5,
+        "line": {"color": "var(--sv-text)", "width": 1.2},
+        "fillcolor": "rgba(0,0,0,0)",
+        "hoverinfo": "skip",
+    }
+    quantiles = {"lowerfence": low, "q1": q1, "median": median, "q3": q3, "upperfence": high}
+    return [calls | {"showlegend": False}, box | quantiles | {"showlegend": False}]
+
+
+def heat_map(output: Output, heat: HeatMap) -> Figure:
+    rank = len(output.shape)
+    finite = np.isfinite(heat.errors)
+    steps = {"x0": 0, "dx": heat.columns_per_cell, "y0": 0, "dy": heat.rows_per_cell}
+    blocks = "Largest error in the block at" if heat.rows_per_cell * heat.columns_per_cell > 1 else "Error at"
+    errors = {
+        "type": "heatmap",
+        "z": np.where(finite, heat.errors, None).tolist(),  # type: ignore[call-overload]
+        "zmin": 0,
+        "zmax": float(heat.errors.max(where=finite, initial=0)) or 1,
+        "colorscale": _ERROR_SCALE,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "exponentformat": "e"},
+        "hovertemplate": f"{blocks} row %{{y}}, column %{{x}}: %{{z:.3g}}<extra></extra>",
+        "hoverongaps": False,
+        **steps,
+    }
+    rows, columns = np.nonzero(~finite)
+    mismatches = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": (columns * heat.columns_per_cell).tolist(),
+        "y": (rows * heat.rows_per_cell).tolist(),
+        "marker": {"symbol": "x", "size": 7, "color": "var(--sv-text)"},
+        "hovertemplate": "A NaN or an infinity does not match<extra></extra>",
+    }
+    leading = "dimension 0" if rank == 2 else f"dimensions 0 to {rank - 2}, flattened"
+    bare = {"showgrid": False, "zeroline": False, "automargin": True, "tickformat": "d"}
+    layout = {
+        "height": 250 if rank > 1 else 130,
+        "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+        "showlegend": False,
+        "xaxis": {"title": {"text": f"dimension {rank - 1}", "standoff": 6}, "visible": rank > 0, **bare},
+        "yaxis": {
+            "title": {"text": leading, "standoff": 6},
+            "visible": rank > 1,
+            "autorange": "reversed",
+            **bare,
+        },
+    }
+    return {"data": [errors, mismatches], "layout": layout}
+
+
+def timeline(result: Result, profile: Profile, palette: Palette) -> Figure:
+    devices = list(profile.devices)[:_MOST_DEVICES]
+    rows = {device: row for row, device in enumerate(devices)}
+    events = [event for event in profile.events if event.device in rows]
+    span = max(event.start + event.seconds for event in events)
+    scale, unit = time_unit(span)
+    axes_of = {c.name.lstrip("%"): c.axes for c in (result.report.collectives if result.report else ())}
+    kinds: dict[tuple[str, ...] | None, list[Event]] = {None: []}
+    for event in _coarsened(events, span) if len(events) > _MOST_EVENTS else events:
+        kinds.setdefault(axes_of.get(event.op, ()) if event.collective else None, []).append(event)
+    data = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": "compute" if axes is None else label(f"collectives over {' × '.join(axes) or 'devices'}"),
+            "y": [rows[event.device] for event in group],
+            "base": [event.start / scale for event in group],
+            "x": [event.seconds / scale for event in group],
+            # Collectives are thinner, so that colour is not the only sign.
+            "width": 0.78 if axes is None else 0.4,
+            "marker": ({"color": MUTED} if axes is None else _over(axes, palette)) | {"line": {"width": 0}},
+            "customdata": [event.op for event in group],
+            "hovertext": [f"{label(event.op)}: {duration(event.seconds)}" for event in group],
+            "hoverinfo": "text",
+        }
+        for axes, group in kinds.items()
+    ]
+    totals = [profile.devices[device] for device in devices]
+    right = {"overlaying": "y", "side": "right"}
+    split = _rows([f"{duration(total.compute)} + {duration(total.collectives)}" for total in totals]) | right
+    layout = {
+        "height": 64 + 20 * len(devices),
+        "margin": {"l": 8, "r": 8, "t": 30, "b": 26},
+        "barmode": "overlay",
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "xaxis": {"ticksuffix": f" {unit}", "range": [0, span / scale]},
+        "yaxis": _rows([f"device {device}" for device in devices]),
+        "yaxis2": split,
+        "annotations": [_caption("compute + collectives", 1, font={"color": MUTED, "size": 11}, xshift=4)],
+    }
+    # Plotly draws an axis only if a trace uses it.
+    anchor = {"type": "scatter", "x": [], "y": [], "yaxis": "y2", "showlegend": False}
+    return {"data": [*data, anchor], "layout": layout}
+
+
+def _coarsened(events: list[Event], span: float) -> list[Event]:
+    """Joins the events that are too short to see, which a browser would take seconds to draw."""
+    slot = span * 4 * len({event.device for event in events}) / _MOST_EVENTS
+    groups: dict[tuple[int, bool, int], list[Event]] = defaultdict(list)
+    for event in events:
+        groups[event.device, event.collective, int(event.start / slot)].append(event)
+    return [
+        max(group, key=lambda event: event.seconds)._replace(
+            start=group[0].start, seconds=sum(event.seconds for event in group)
+        )
+        for group in groups.values()
+    ]

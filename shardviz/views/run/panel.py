@@ -1,0 +1,151 @@
+"""The Run tab: compares the reports of an explorer by running them."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ..._errors import ShardvizError
+from ..._words import clipped
+from ...execute.comparison import Comparison
+from ...execute.progress import throttled
+from ...execute.results import Result
+from ...execute.summary import duration
+from ...model import Op, Source
+from ..panels.panel import Json, Panel
+from .view import ComparisonView
+
+if TYPE_CHECKING:
+    from ..session import ReportView
+
+
+class _Stopped(BaseException):
+    """Not an `Exception`, which a comparison takes for the failure of one variant."""
+
+
+@dataclass
+class _Runs:
+    """What the Run tabs of a report and of its what-ifs share."""
+
+    running: threading.Lock = field(default_factory=threading.Lock)
+    stop: threading.Event = field(default_factory=threading.Event)
+    comparison: Comparison | None = None
+    # By the number of the report, for those that ran as they are.
+    results: dict[int, Result] = field(default_factory=dict)
+
+
+class RunPanel(Panel):
+    """Answers the requests named `run.<method>`."""
+
+    def __init__(self, view: "ReportView") -> None:
+        super().__init__(view)
+        self._session = view.session
+        self._runs: _Runs = view.session.views[0].panel("run")._runs if view.number else _Runs()
+
+    def choices(self) -> Json:
+        from ...execute.devices import backend_names
+
+        first = self._session.views[0].report
+        program = first.program
+        return {
+            "reports": [
+                {"number": v.number, "name": _name(v), "detail": _detail(v)} for v in self._session.views
+            ],
+            "reference": program.device_count > 1 and program.format != "ifrt",
+            "backends": [name for name in backend_names() if name != (first._evidence.backend or "cpu")],
+            "refusal": self._refusal(),
+            "overview": self._shown().overview() if self._runs.comparison else None,
+        }
+
+    def _refusal(self) -> str | None:
+        evidence = self._session.views[0].report._evidence
+        if any(mesh.processes for mesh in evidence.given.meshes):
+            return (
+                "This program spans several processes, and all must run it together. Call sv.compare in each."
+            )
+        if evidence.given.partitioned and evidence.given.device_count > 1:
+            if not (evidence.outcome and evidence.outcome.executable):
+                return (
+                    "A compiled file cannot be run. Explore the function, its StableHLO or its dump folder."
+                )
+        return None
+
+    def start(self, reports: list[int], reference: bool, backends: list[str], budget: float) -> Json | None:
+        """None if it was stopped."""
+        from ...execute.trial import Trial
+        from ...execute.variants import REFERENCE, Variant
+
+        runs, views = self._runs, [self._session.views[number] for number in reports]
+        if refusal := self._refusal() or (not views and "Choose at least one variant to run."):
+            raise ShardvizError(refusal)
+        first = views[0]
+        variants = [Variant(REFERENCE, first.report, on_one_device=True)] * reference
+        variants += [Variant(_name(view), view.report) for view in views]
+        variants += [Variant(f"{_name(first)} on {name}", first.report, backend=name) for name in backends]
+        show = throttled(lambda doing, done: self._session.notify("run.progress", [doing, done]))
+
+        def progress(doing: str, done: float) -> None:
+            if runs.stop.is_set():
+                raise _Stopped
+            show(doing, done)
+
+        if not runs.running.acquire(blocking=False):
+            raise ShardvizError("A comparison is already running. Wait for it, or stop it.")
+        try:
+            runs.stop.clear()
+            comparison = Comparison(Trial(variants, progress).results(budget))
+        except _Stopped:
+            return None
+        finally:
+            runs.running.release()
+        runs.comparison, runs.results = comparison, {view.number: comparison[_name(view)] for view in views}
+        return self._shown().overview()
+
+    def stop(self) -> None:
+        """It takes effect between two calls, since a call on the devices cannot be interrupted."""
+        self._runs.stop.set()
+
+    def variant(self, number: int) -> Json:
+        return self._shown().variant(number)
+
+    def heat_map(self, number: int, position: int) -> Json | None:
+        return self._shown().heat_map(number, position)
+
+    def _shown(self) -> ComparisonView:
+        if self._runs.comparison is None:
+            raise ShardvizError("Nothing has been run yet. Press Run.")
+        return ComparisonView(self._runs.comparison, self._view.palette, self._selection)
+
+    def _selection(self, result: Result, thing: Op | Source) -> str | None:
+        """Only an op of this report's own run is an op of its graph. Any variant's has a line."""
+        links = self._view.links
+        if isinstance(thing, Op) and result is self._runs.results.get(self._view.number):
+            if op := links.in_program(thing):
+                return self._identify(op)
+        source = thing.source if isinstance(thing, Op) else thing
+        return self._identify(source) if source in links.ops_by_line else None
+
+    def overlay(self) -> Json | None:
+        """The seconds of each op of this report, by its index, if the report has been profiled."""
+        result = self._runs.results.get(self._view.number)
+        if not result or not result.profile:
+            return None
+        seconds: dict[int, float] = defaultdict(float)
+        for compiled, share in result.profile.shares():
+            if op := self._view.links.in_program(compiled):
+                seconds[op.index] += share
+        return {"ops": seconds, "total": duration(sum(time.seconds for time in result.profile.ops))}
+
+
+def _name(view: "ReportView") -> str:
+    return f"what-if {view.number}" if view.number else "as written"
+
+
+def _detail(view: "ReportView") -> str:
+    """What a what-if changed, the changes of the what-ifs that it came from included."""
+    specs: dict[str, str] = {}
+    report = view.report
+    while report._changes:
+        report, asked = report._changes
+        specs = {value.name: str(sharding) for value, sharding in asked.items()} | specs
+    return clipped(", ".join(f"{name}: {spec}" for name, spec in specs.items()), 120)

@@ -1,0 +1,10 @@
+import { h, notice } from "../dom.js";
+
+/**
+ * The tabs that a report of this format has besides the usual ones, by name.
+ * @param {any} header What `overview.header` gave; `header.format` is "stablehlo", "hlo" or "ifrt".
+ * @returns {Record<string, (app: import("../app.js").App) => import("../app.js").Tab>}
+ */
+export function formatTabs(header) {
+  return header.format === "ifrt" ? { Devices: () => ({ element: h("div", "sv-scroll", notice("Devices")) }) } : {};
+}

@@ -1,19 +1,141 @@
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from ..model import Program
-from .evidence import Evidence
+from .._errors import ShardvizError
+from .._lazy import once
+from ..analysis.analysis import Analysis
+from ..analysis.collectives import Collective
+from ..analysis.findings import Finding, find_findings
+from ..analysis.memory import Memory, find_memory
+from ..analysis.provenance import Why
+from ..model import Op, Program, Value
+from .evidence import CompileEvidence, Evidence
 from .step import Step
+from .summary import as_dict, as_text
+from .what_if import Changes, changes_between, recompiled, requested
+
+if TYPE_CHECKING:
+    from ..views.explorer import Explorer
+    from .call import Call
 
 
 class Report:
-    def __init__(self, evidence: Evidence, call: Any = None) -> None:
+    """What the compiler did with a program. As the value of a notebook cell it shows the explorer.
+
+    A large program may still be compiling when `explore` returns. Whatever needs the result waits for it.
+    """
+
+    def __init__(self, evidence: Evidence, call: "Call | None" = None) -> None:
         self._evidence = evidence
         self._call = call
+        self._analysis = Analysis(evidence)
+        self._changes: tuple[Report, dict[Value, Any]] | None = None
 
     @property
     def program(self) -> Program:
+        """The program after sharding propagation."""
         return self._evidence.program
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> Sequence[Step]:
+        """Shardy's passes, and XLA's that changed the module, in order. The first use compiles again."""
         return self._evidence.steps
+
+    @property
+    def collectives(self) -> list[Collective]:
+        return self._analysis.collectives
+
+    @once
+    def findings(self) -> list[Finding]:
+        """Problems before notes, and the costliest first."""
+        return find_findings(self._analysis)
+
+    @once
+    def memory(self) -> Memory:
+        outcome = self._evidence.outcome
+        return find_memory(self.program, outcome.memory if outcome else {}, self._evidence.backend)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the report lacks, and why."""
+        self._evidence.wait()
+        return self._warnings_so_far
+
+    def why(self, value: Value | Op | str) -> Why:
+        """For each mesh axis on a value, the chain of ops back to the annotation that it came from."""
+        return self._analysis.provenance.why(self.program.find_value(value))
+
+    def what_if(self, shardings: Mapping[Any, Any]) -> "Report":
+        """A new report, with these inputs or outputs resharded. Its `changes` say what that did.
+
+        A key is a name, as in `report.program.inputs`, or the start of one for a whole subtree.
+        """
+        asked = requested(self.program, shardings)
+        evidence, call = recompiled(self._evidence, self._call, asked)
+        report = Report(evidence, call)
+        report._changes = self, asked
+        _ = report.findings
+        assert isinstance(evidence, CompileEvidence) and isinstance(self._evidence, CompileEvidence)
+        if evidence.error and not (self._evidence.wait() and self._evidence.error):
+            raise ShardvizError(f"The program does not compile with these shardings: {evidence.error}")
+        return report
+
+    @once
+    def changes(self) -> Changes | None:
+        """None unless this report is a what-if."""
+        return changes_between(self._changes[0], self, self._changes[1]) if self._changes else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings, collectives and memory as JSON data, with a `schema_version`."""
+        return as_dict(self)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the explorer as one page that needs no kernel and no network."""
+        from ..views.page import page_html
+
+        target = Path(path).expanduser()
+        if not target.parent.is_dir() or target.is_dir():
+            raise ShardvizError(f"Cannot write {target}. Name a file in a folder that exists.")
+        try:
+            target.write_text(page_html(self), encoding="utf-8")
+        except OSError as error:
+            raise ShardvizError(f"Cannot write {target}: {error.strerror}.") from None
+        return target
+
+    @once
+    def explorer(self) -> "Explorer":
+        """The widget. Its `selected` is what the user has picked, and can be set."""
+        from ..views.explorer import Explorer
+
+        return Explorer(self)
+
+    @property
+    def _warnings_so_far(self) -> list[str]:
+        return [*self.program.warnings, *self._evidence.missing]
+
+    @property
+    def _is_fully_checked(self) -> bool:
+        """Whether "no findings" means that there are none."""
+        program = self.program
+        return self._evidence.partitioned is not None or program.device_count == 1 or program.format == "ifrt"
+
+    @property
+    def _traffic(self) -> int:
+        return sum(collective.traffic for collective in self.collectives)
+
+    @property
+    def _input_bytes(self) -> int:
+        return sum(value.bytes() or 0 for value in self.program.inputs)
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def __repr__(self) -> str:
+        return as_text(self, wait=False)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        from ..views.display import report_bundle
+
+        return report_bundle(self, **kwargs)

@@ -1,11 +1,14 @@
 """Reading and tagging MLIR locations."""
 
+import re
 from typing import Any
 
+import jax
 from jaxlib.mlir import ir
 
 from ..read.lineage import tagged, untagged
 from ..read.snapshot import Frames, Place
+from .modules import functions
 
 NOWHERE: Place = ("", ())
 
@@ -53,6 +56,28 @@ class Places:
         return self._frames[key]
 
 
+def drop_leaked_frames(module: Any) -> None:
+    """JAX traces its own jitted functions once, and can keep in them the line of the first caller.
+
+    That may be in another program altogether. Without it, the op gets the line of this program's call.
+    """
+    places = Places()
+    for symbol, function in functions(module).items():
+        name = re.sub(r"_\d+$", "", symbol)
+        if not any(
+            hasattr(library, name.lstrip("_")) for library in (jax.lax, jax.numpy, jax.nn, jax.random)
+        ):
+            continue
+        ops: list[Any] = []
+        function.walk(lambda op, ops=ops: ops.append(op) or ir.WalkResult.ADVANCE)
+        called = {frame[3].rpartition(".")[2] for op in ops for frame in places.of(op.location)[1]}
+        # The user may have a function of the same name.
+        if name not in called:
+            for op in ops:
+                if isinstance(op.location, ir.NameLoc) and not op.location.name_str.endswith(":"):
+                    op.location = ir.Location.name(op.location.name_str, context=module.context)
+
+
 def tag_ops(module: Any) -> None:
     """Puts a number before the name of every op in a function. See read/lineage.py."""
     count = 0
@@ -75,5 +100,6 @@ def tag_ops(module: Any) -> None:
             count += 1
         return ir.WalkResult.ADVANCE
 
+    drop_leaked_frames(module)
     with module.context:
         module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)

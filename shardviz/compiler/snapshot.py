@@ -7,7 +7,7 @@ from jaxlib.mlir import ir
 from .._errors import ShardvizError
 from .._limits import MAX_NESTING
 from ..read.snapshot import Block, Definition, Operation
-from .locations import Places
+from .locations import Places, drop_leaked_frames
 from .modules import parse_module, plain_text
 
 # Device lists are dense attributes too, and are never left out.
@@ -15,7 +15,9 @@ _LONGEST_CONSTANT = 16
 
 
 def parse(payload: str | bytes) -> Operation:
-    return snapshot(parse_module(payload))
+    module = parse_module(payload)
+    drop_leaked_frames(module)
+    return snapshot(module)
 
 
 def printed(payload: str | bytes) -> str:

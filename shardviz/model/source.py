@@ -1,15 +1,18 @@
+import os
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen")
 _FRAMEWORK = re.compile(
-    r"[/\\](?:jax|jaxlib|flax|optax|equinox|haiku|chex|IPython|ipykernel|tornado|traitlets|_pytest|pluggy)"
+    r"[/\\](?:jax|jaxlib|flax|optax|equinox|haiku|chex|IPython|ipykernel|tornado|traitlets|_pytest|pluggy|shardviz)"
     r"[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\](?!site-packages|dist-packages)|^<frozen"
 )
-_OURS = str(Path(__file__).parents[1] / "_")[:-1]
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_OURS = f"{_PACKAGE}_report"
 
 
 @dataclass(frozen=True, order=True)
@@ -33,10 +36,8 @@ class Frame(NamedTuple):
 @cache
 def _distance_from_user(file: str) -> int:
     """0: the user's file. 1: an installed package, which may be their model. 2: never theirs."""
-    if file.startswith(_OURS):
-        return 2
     if not _INSTALLED.search(file):
-        return 2 if "/jax/_src/" in file else 0
+        return 2 if "/jax/_src/" in file or file.startswith(_PACKAGE) else 0
     return 2 if _FRAMEWORK.search(file) else 1
 
 
@@ -48,7 +49,9 @@ class Stack:
 
     @cached_property
     def own_frames(self) -> tuple[Frame, ...]:
-        distances = [_distance_from_user(frame.file) for frame in self.frames]
+        # Beyond our own frames is the call of `explore`, which is not part of the program.
+        traced = takewhile(lambda frame: not frame.file.startswith(_OURS), self.frames)
+        distances = [_distance_from_user(frame.file) for frame in traced]
         nearest = min([*distances, 1])
         return tuple(frame for frame, distance in zip(self.frames, distances) if distance == nearest)
 

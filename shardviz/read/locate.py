@@ -22,28 +22,38 @@ def _index(op: Op) -> int:
     return int(op.attributes.get("index", "0").partition(" ")[0])
 
 
-def _through_tuples(value: Value, path: tuple[int, ...] = ()) -> Reference:
+def _through_tuples(value: Value, path: tuple[int, ...] = (), *, past_loops: bool = True) -> Reference:
     while op := value.producer:
-        callers = op.parent.callers
+        caller = op.parent.callers[0] if op.role == "parameter" and op.parent.callers else None
+        loop = caller or op
         if op.role == "get-tuple-element":
             value, path = op.operands[0], (_index(op), *path)
         elif op.role == "tuple" and path:
             value, path = op.operands[path[0]], path[1:]
-        elif op.role == "parameter" and callers and callers[0].role == "conditional":
+        elif caller and caller.role == "conditional":
             # HLO passes to a branch what MLIR's branch takes from around it.
-            value = callers[0].operands[1 + list(callers[0].regions).index(op.parent)]
+            value = caller.operands[1 + list(caller.regions).index(op.parent)]
+        elif past_loops and loop.kind == "while" and _is_invariant(loop, path):
+            # The same goes for what a loop only reads.
+            value = loop.operands[0]
         else:
             break
     return value, path
 
 
-def _arrays(values: Iterable[Value]) -> list[Value]:
-    def paths(value: Value) -> list[tuple[int, ...]]:
-        if value.dtype != "tuple":
-            return [()]
-        return [(i, *path) for i, element in enumerate(value.elements) for path in paths(element)]
+def _is_invariant(loop: Op, path: tuple[int, ...]) -> bool:
+    body = loop.regions[1]
+    return _through_tuples(body.returned[0], path, past_loops=False) == (body.arguments[0], path)
 
-    return [_through_tuples(value, path)[0] for value in values for path in paths(value)]
+
+def _paths(value: Value) -> list[tuple[int, ...]]:
+    if value.dtype != "tuple":
+        return [()]
+    return [(i, *path) for i, element in enumerate(value.elements) for path in _paths(element)]
+
+
+def _arrays(values: Iterable[Value]) -> list[Value]:
+    return [_through_tuples(value, path)[0] for value in values for path in _paths(value)]
 
 
 def _markers(value: Value) -> tuple[list[Op], Op | None]:
@@ -103,10 +113,24 @@ class _Walk:
             twin = _shard_map_call(twin)
             entering = _arrays(twin.operands)[0].producer if twin.operands else None
             operands = entering.operands if entering and entering.role == "enter-manual" else []
+        elif op.role == "while" and twin.kind == "while":
+            return self.match_loop(op, twin)
         elif op.role != twin.role and len(op.operands) != len(twin.operands):
             return
         self.pair(op.operands, operands)
         self.pair_regions(op.regions, twin.regions)
+
+    def match_loop(self, loop: Op, twin: Op) -> None:
+        carried = _paths(twin.operands[0])
+        if len(carried) != len(loop.operands):
+            carried = [path for path in carried if not _is_invariant(twin, path)]
+        self.pair_regions(loop.regions[:1], twin.regions[:1])
+        self.regions[loop.regions[1]] = twin.regions[1]
+        for values, whole in (
+            (loop.operands, twin.operands),
+            (loop.regions[1].returned, twin.regions[1].returned),
+        ):
+            self.pair(values, [_through_tuples(whole[0], path)[0] for path in carried])
 
     def match_unused(self, target: Program) -> None:
         """Callbacks, and constraints whose result is dropped, cannot be reached from a result."""

@@ -29,7 +29,7 @@ def parse_sharding(text: Any, mesh: Any = None) -> Sharding:
         return read_jax_sharding(text, known)
     if len(text) > _LONGEST:
         raise ShardvizError(f"A sharding of more than {_LONGEST:,} characters is past the limit.")
-    declared = {name: body for name, body in _DECLARATION.findall(text)}
+    declared = dict(_DECLARATION.findall(text))
     bare = _DECORATION.sub("", _DECLARATION.sub("", text), count=1).rstrip("`,; \t\r\n")
     if re.fullmatch(STRING, bare):
         bare = mlir_string(bare)

@@ -10,6 +10,6 @@ def fields_of(data: bytes) -> dict[int, list[bytes | int]]:
     except DecodeError:
         return {}
     fields: dict[int, list[bytes | int]] = {}
-    for field in UnknownFieldSet(message):
+    for field in UnknownFieldSet(message):  # type: ignore[attr-defined]
         fields.setdefault(field.field_number, []).append(field.data)
     return fields

@@ -48,7 +48,9 @@ def read_shardings(
         dims = named_axes.dimensions(cursor, mesh or Mesh(()))
         clauses = named_axes.other_axes(cursor, mesh or Mesh(()))
         cursor.expect(">")
-        return mesh and Sharding(mesh, dims, raw="#sdy.sharding" + text[start : cursor.at], **clauses)
+        return (
+            Sharding(mesh, dims, raw="#sdy.sharding" + text[start : cursor.at], **clauses) if mesh else None
+        )
 
     if cursor.takes("#sdy.sharding_per_value"):
         cursor.expect("<")

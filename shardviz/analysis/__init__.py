@@ -1,0 +1,1 @@
+"""What follows from the model: collectives, provenance, memory, diffs and findings."""

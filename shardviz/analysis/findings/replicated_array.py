@@ -1,0 +1,108 @@
+"""A large result or state is whole on every device, although an array like it is split."""
+
+import re
+from collections.abc import Iterator
+
+from ..._words import byte_size
+from ...model import Value
+from ..analysis import Analysis
+from ..phrases import sources_of
+from .finding import Finding
+
+
+def replicated_array(analysis: Analysis) -> Iterator[Finding]:
+    program = analysis.program
+    by_shape: dict[object, list[Value]] = {}
+    for value in (*program.inputs, *program.outputs):
+        if value.shape and value.sharding:
+            by_shape.setdefault(value.shape, []).append(value)
+    inputs = set(program.inputs)
+    for alike in by_shape.values():
+        least = min(map(_copies, alike))
+        models = [value for value in alike if _copies(value) == least]
+        given = {_copies(value) for value in alike if value in inputs}
+        for value in alike:
+            if _copies(value) == least:
+                continue
+            same_leaf = [model for model in models if _leaf(model) and _leaf(model) == _leaf(value)]
+            if value in inputs:
+                if same_leaf and _is_only_sliced(analysis, value):
+                    yield _finding(analysis, value, same_leaf[0], is_input=True)
+            # Next to an input that is as replicated, it is that input's gradient or its next state.
+            elif not (value.declared and value.declared.sharding) and (
+                _is_made_from_nothing(value)
+                or (_copies(value) not in given and not _is_a_sum(analysis, value))
+            ):
+                yield _finding(analysis, value, (same_leaf or models)[0], is_input=False)
+
+
+def _copies(value: Value) -> int:
+    return value.sharding.replication if value.sharding else 1
+
+
+def _leaf(value: Value) -> str:
+    """The last key of its pytree path."""
+    keys = re.findall(r"\['(.*?)'\]", value.name)
+    return keys[-1] if keys else ""
+
+
+def _is_made_from_nothing(output: Value) -> bool:
+    """As `zeros_like` is: no input flows into it, so no input's sharding can."""
+    pending = [output.inner] if output.inner else []
+    for value in pending:
+        if not value.producer or value.producer.role == "parameter" or len(pending) > 64:
+            return False
+        pending += [operand for operand in value.producer.operands if operand not in pending]
+    return True
+
+
+def _is_a_sum(analysis: Analysis, output: Value) -> bool:
+    """A sum over the split dimension is whole by its nature, and has that shape by chance."""
+    pending = [output.inner] if output.inner else []
+    moved = {transfer.value for transfer in analysis.transfers}
+    for value in pending:
+        if value in moved or (value.sharding and value.sharding.manual):
+            return True
+        if value.producer and len(pending) < 256:
+            inside = [returned for region in value.producer.regions for returned in region.returned]
+            pending += [earlier for earlier in (*value.producer.operands, *inside) if earlier not in pending]
+    return analysis.stages.partitioned is None
+
+
+def _is_only_sliced(analysis: Analysis, value: Value) -> bool:
+    """Whether each device reads only a part of this input, as it does of an optimiser's moments."""
+    results = [result for op in analysis.program.users(value) for result in op.results]
+    return (
+        bool(results)
+        and all(
+            result.shape == value.shape
+            and _copies(result) < _copies(value)
+            and not (result.producer and result.producer.role in ("dot", "reshard"))
+            for result in results
+        )
+        and not any(
+            transfer.output and transfer.output.shape == value.shape for transfer in analysis.transfers
+        )
+    )
+
+
+def _finding(analysis: Analysis, value: Value, model: Value, is_input: bool) -> Finding:
+    held = value.bytes() or 0
+    wasted = held - (value.type.bytes(model.sharding) or 0)
+    cause = "each device reads only its part" if is_input else "no annotation reaches it"
+    return Finding(
+        "replicated-array",
+        "problem",
+        "A large array is replicated although its like is split",
+        f"`{value.name}` is {value.written}, copied on {_copies(value)} devices, while `{model.name}` is "
+        f"{model.written}; {cause}. Each device holds {byte_size(wasted)} more than it would.",
+        f"Place it as {model.sharding} with `jax.device_put`, or create it with `out_shardings`."
+        if is_input
+        else f"Give it {model.sharding} in `out_shardings`, or with `jax.lax.with_sharding_constraint`.",
+        sources_of(value, *(analysis.program.users(value) if is_input else ())),
+        (value.name,),
+        wasted,
+        [value, model],
+        (),
+        held,
+    )

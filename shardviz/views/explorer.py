@@ -1,0 +1,51 @@
+from typing import TYPE_CHECKING, Any
+
+import traitlets
+
+from .host import Host
+from .session import Session
+
+if TYPE_CHECKING:
+    from .._report.report import Report
+
+
+class Explorer(Host):
+    """The explorer of one report.
+
+    `selected` is the op, value, finding, collective or source line that is picked, or None. Set it to one
+    of those, or to a value's name, and every tab follows. Watch it with `observe`, as any trait.
+    """
+
+    selected = traitlets.Any(None, allow_none=True)
+    # The number of the report on screen, and what is selected in it.
+    _selection = traitlets.List([0, None]).tag(sync=True)
+
+    def __init__(self, report: "Report") -> None:
+        self._session = Session(report, self._notify)
+        self._following = False
+        super().__init__("explorer", self._session.handle("overview.header", {}))
+
+    def __repr__(self) -> str:
+        return f"Explorer({self._data['title']})"
+
+    def _handle(self, request: str, params: dict[str, Any]) -> Any:
+        return self._session.handle(request, params)
+
+    @traitlets.validate("selected")  # type: ignore[untyped-decorator]
+    def _select(self, proposal: dict[str, Any]) -> Any:
+        if self._following:
+            return proposal["value"]
+        number = self._selection[0]
+        selections = self._session.views[number].selections
+        selection = None if proposal["value"] is None else selections.identify(proposal["value"])
+        self._selection = [number, selection]
+        return selection and selections.resolve(selection)
+
+    @traitlets.observe("_selection")  # type: ignore[untyped-decorator]
+    def _follow(self, change: dict[str, Any]) -> None:
+        number, selection = change["new"]
+        self._following = True
+        try:
+            self.selected = selection and self._session.views[number].selections.resolve(selection)
+        finally:
+            self._following = False

@@ -1,0 +1,1 @@
+"""Shardings and meshes as SVG."""

@@ -1,0 +1,125 @@
+// The frame of the explorer: header, tabs and inspector.
+
+import { App } from "./app.js";
+import { button, failure, fill, h } from "./dom.js";
+import { changesBanner, headerBar, warningsBar } from "./header.js";
+import { formatTabs } from "./ifrt/tab.js";
+import { inspector } from "./inspector/inspector.js";
+import { diffView } from "./passes/diff.js";
+import { runTab } from "./run/tab.js";
+import { arraysTab } from "./tabs/arrays.js";
+import { collectivesTab } from "./tabs/collectives.js";
+import { findingsTab } from "./tabs/findings.js";
+import { graphTab } from "./tabs/graph.js";
+import { passesTab } from "./tabs/passes.js";
+import { sourceTab } from "./tabs/source.js";
+
+/** @typedef {import("./app.js").Tab} Tab */
+
+/** @param {App} app @param {Record<string, (app: App) => Tab>} makers */
+function tabbed(app, makers) {
+  const names = Object.keys(makers);
+  const panel = h("div", { class: "sv-panel", role: "tabpanel" });
+  const body = h("div", "sv-body", panel, inspector(app));
+  const buttons = names.map((name) => button(name, () => app.showTab(name), { class: "sv-tab", role: "tab" }));
+  /** @type {Map<string, Tab>} */
+  const made = new Map();
+  let current = "";
+  app.on("tab", (name) => {
+    current = name;
+    const tab = made.get(name) ?? makers[name](app);
+    if (!made.has(name)) panel.append(tab.element);
+    made.set(name, tab);
+    for (const other of made.values()) other.element.hidden = other !== tab;
+    buttons.forEach((each, index) => {
+      each.setAttribute("aria-selected", String(names[index] === name));
+      each.tabIndex = names[index] === name ? 0 : -1;
+    });
+    panel.setAttribute("aria-label", name);
+    body.classList.toggle("sv-wide", Boolean(tab.wide));
+    tab.shown?.();
+  });
+  app.on("results", (results) => {
+    const problems = results.findings.some((/** @type {any} */ finding) => finding.severity === "problem");
+    /** @type {Record<string, number>} */
+    const counts = { Findings: results.findings.length, Collectives: results.collectives };
+    for (const [name, count] of Object.entries(counts)) {
+      const alert = name === "Findings" && problems ? " sv-alert" : "";
+      if (count) buttons[names.indexOf(name)].append(h("span", `sv-count${alert}`, count.toLocaleString("en")));
+    }
+  });
+  /** @param {KeyboardEvent} event */
+  const onkeydown = (event) => {
+    const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
+    if (!step) return;
+    const next = (names.indexOf(current) + step) % names.length;
+    app.showTab(names[next]);
+    buttons[next].focus();
+  };
+  return [h("nav", { class: "sv-tabs", role: "tablist", onkeydown }, buttons), body];
+}
+
+/** @param {App} app */
+function reportView(app) {
+  const makers = {
+    Findings: findingsTab, Graph: graphTab, Arrays: arraysTab, Collectives: collectivesTab, Passes: passesTab,
+    Source: sourceTab, Run: runTab, ...formatTabs(app.header),
+  };
+  const element = h("div", "sv-explorer", headerBar(app), changesBanner(app), warningsBar(app), tabbed(app, makers));
+  let touched = false;
+  for (const event of ["pointerdown", "keydown"]) element.addEventListener(event, () => (touched = true));
+  element.addEventListener("keydown", (event) => event.key === "Escape" && app.select(null));
+  // While the compiler works there is the graph to look at. The view does not jump once it is in use.
+  const firstPicture = setTimeout(() => touched || app.showTab("Graph"), app.header.ready ? 400 : 0);
+  app.request("overview.results").then(
+    (results) => {
+      clearTimeout(firstPicture);
+      app.results = results;
+      app.emit("results", results);
+      const problem = results.findings.find((/** @type {any} */ finding) => finding.severity === "problem");
+      if (!touched || !element.querySelector("[aria-selected=true]")) app.showTab(problem ? "Findings" : "Graph");
+      if (app.selection || (problem && !touched)) app.select(app.selection ?? problem.select);
+    },
+    (error) => element.children[0].after(failure(error)),
+  );
+  return element;
+}
+
+/** @param {HTMLElement} root @param {import("./host.js").Host} host @param {any} first */
+export function explorerView(root, host, first) {
+  /** @type {Map<number, {app: App, element: HTMLElement}>} */
+  const opened = new Map();
+
+  /** @param {number} number @param {string | null} [selection] */
+  async function open(number, selection) {
+    let view = opened.get(number);
+    if (!view) {
+      const app = new App(host, number ? await host.request("overview.header", { report: number }) : first);
+      view = { app, element: reportView(app) };
+      app.on("report", open);
+      app.on("compare", async (/** @type {number} */ parent) => {
+        const before = await open(parent);
+        before.showTab("Run");
+        before.emit("add-variant", number);
+      });
+      opened.set(number, view);
+      root.append(view.element);
+    }
+    for (const other of opened.values()) other.element.hidden = other !== view;
+    if (selection === undefined) host.share(number, view.app.selection);
+    else if (selection !== view.app.selection) view.app.select(selection);
+    return view.app;
+  }
+
+  host.on("selection", ([number, selection]) => open(number, selection));
+  open(...host.shared());
+}
+
+/** What `sv.diff` shows. @param {HTMLElement} root @param {import("./host.js").Host} host @param {any} header */
+export function differenceView(root, host, header) {
+  const app = new App(host, header);
+  const diff = diffView(app);
+  const body = h("div", "sv-body", h("div", "sv-panel", diff.element), inspector(app));
+  fill(root, h("div", "sv-explorer", body));
+  diff.show("other", "program");
+}

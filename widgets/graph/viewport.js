@@ -1,0 +1,108 @@
+// Pans and zooms one layer of content inside a frame.
+
+import { button, h } from "../dom.js";
+
+// Below this, text cannot be read. A first view shows a part of the graph sooner than go there.
+const READABLE = 0.62;
+
+export class Viewport {
+  x = 0;
+  y = 0;
+  scale = 1;
+  size = { width: 1, height: 1 };
+  /** @type {(() => void) | null} What to do once the frame has a size, if it had none. */
+  #deferred = null;
+
+  constructor() {
+    this.layer = h("div", "sv-layer");
+    const controls = h(
+      "div",
+      "sv-zoom",
+      button("+", () => this.zoom(1.3), { "aria-label": "Zoom in" }),
+      button("−", () => this.zoom(1 / 1.3), { "aria-label": "Zoom out" }),
+      button("⤢", () => this.fit(), { "aria-label": "Fit", title: "Fit all" }),
+    );
+    this.element = h("div", { class: "sv-viewport", tabindex: 0, "aria-label": "Graph. Arrow keys pan; plus and minus zoom." }, this.layer, controls);
+    new ResizeObserver(() => this.element.clientWidth && this.#deferred?.()).observe(this.element);
+    this.element.addEventListener("pointerdown", (event) => this.#drag(event));
+    this.element.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    this.element.addEventListener("keydown", (event) => this.#key(event));
+  }
+
+  /** @param {number} x @param {number} y @param {number} scale */
+  move(x, y, scale = this.scale) {
+    [this.x, this.y, this.scale] = [x, y, scale];
+    this.layer.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+  }
+
+  /** @param {number} factor */
+  zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {
+    const scale = Math.min(2.5, Math.max(0.08, this.scale * factor));
+    this.move(x - ((x - this.x) * scale) / this.scale, y - ((y - this.y) * scale) / this.scale, scale);
+  }
+
+  /** @param {number} [smallest] @param {number} [anchor] The x to have in the middle if not all fits. */
+  fit(smallest = 0.05, anchor = this.size.width / 2) {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    this.#deferred = width ? null : () => this.fit(smallest, anchor);
+    const whole = Math.min((width - 32) / this.size.width, (height - 32) / this.size.height, 1.15);
+    const scale = whole >= smallest ? whole : Math.max(smallest, Math.min(0.85, (width - 32) / this.size.width));
+    const spare = width - this.size.width * scale;
+    const x = spare >= 0 ? spare / 2 : Math.max(spare - 16, Math.min(16, width / 2 - anchor * scale));
+    this.move(x, Math.max(16, (height - this.size.height * scale) / 2), scale);
+  }
+
+  /** @param {number} [anchor] */
+  open(anchor) {
+    this.fit(READABLE, anchor);
+  }
+
+  /** Pans only if the box is not all in sight. @param {number[]} box */
+  bring([x, y, width, height]) {
+    const { clientWidth, clientHeight } = this.element;
+    const [left, top] = [this.x + x * this.scale, this.y + y * this.scale];
+    const inSight = left >= 0 && top >= 0 && left + width * this.scale <= clientWidth && top + height * this.scale <= clientHeight;
+    if (inSight || !clientWidth) return;
+    const below = Math.min((height * this.scale) / 2, clientHeight / 2 - 16);
+    this.move(clientWidth / 2 - (x + width / 2) * this.scale, clientHeight / 2 - y * this.scale - below);
+  }
+
+  /** @param {PointerEvent} down */
+  #drag(down) {
+    if (down.button !== 0) return;
+    const [x, y] = [this.x, this.y];
+    const listening = new AbortController();
+    const options = { signal: listening.signal };
+    /** @param {PointerEvent} event */
+    const moved = (event) => {
+      const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
+      // Capturing at once would take the click from the node under the pointer.
+      if (Math.hypot(dx, dy) > 4) this.element.setPointerCapture(event.pointerId);
+      if (this.element.hasPointerCapture(event.pointerId)) this.move(x + dx, y + dy);
+    };
+    this.element.addEventListener("pointermove", moved, options);
+    for (const end of ["pointerup", "pointercancel"]) window.addEventListener(end, () => listening.abort(), options);
+  }
+
+  /** The wheel scrolls the notebook until the graph has been clicked. @param {WheelEvent} event */
+  #wheel(event) {
+    const zooms = event.ctrlKey || event.metaKey;
+    if (!zooms && !this.element.matches(":focus-within")) return;
+    event.preventDefault();
+    const frame = this.element.getBoundingClientRect();
+    const amount = Math.max(-40, Math.min(40, event.deltaY));
+    if (zooms) this.zoom(Math.exp(-amount / 160), event.clientX - frame.left, event.clientY - frame.top);
+    else this.move(this.x - event.deltaX, this.y - event.deltaY);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    const pan = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] }[event.key];
+    const factor = { "+": 1.3, "=": 1.3, "-": 1 / 1.3 }[event.key];
+    if (pan) this.move(this.x + pan[0], this.y + pan[1]);
+    else if (factor) this.zoom(factor);
+    else if (event.key === "0") this.fit();
+    else return;
+    event.preventDefault();
+  }
+}

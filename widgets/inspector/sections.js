@@ -1,0 +1,68 @@
+// One renderer for each kind of section in shardviz/views/panels/inspector.py.
+
+import { button, h, load } from "../dom.js";
+import { picture } from "../picture.js";
+import { axisColour, code, sentence, typeText } from "../text.js";
+import { whatIf } from "./what_if.js";
+
+/** @typedef {import("../app.js").App} App */
+
+/** @param {App} app @param {any[]} places */
+export function placeLinks(app, places) {
+  /** @param {any} place */
+  const link = (place) => {
+    const open = () => {
+      app.showTab("Source");
+      app.select(place.select);
+    };
+    return button([h("span", "sv-muted", place.label), h("span", {}, place.code)], open, { class: "sv-place", title: place.code });
+  };
+  return places.length > 0 && h("div", "sv-places", places.map(link));
+}
+
+/** @param {App} app @param {any} chain */
+function chainList(app, chain) {
+  /** @param {any} step */
+  const item = (step) => h("li", {}, button([step.text, step.rule && h("small", {}, step.rule)], () => app.select(step.select), { class: "sv-plain" }));
+  const steps = chain.steps.map(item);
+  if (chain.length > steps.length) steps.splice(steps.length / 2, 0, h("li", "sv-muted", `${chain.length - steps.length} more`));
+  const headline = sentence(app.axes, chain.headline);
+  return h(
+    "div",
+    { class: "sv-chain", style: `--axis:${axisColour(app.axes, chain.axis)}` },
+    chain.origin ? button(headline, () => app.select(chain.origin), { class: "sv-plain" }) : headline,
+    steps.length > 0 && h("details", { open: steps.length <= 3 }, h("summary", {}, `by way of ${chain.length} op${chain.length > 1 ? "s" : ""}`), h("ol", {}, steps)),
+  );
+}
+
+/** @type {Record<string, (app: App, section: any) => import("../dom.js").Child>} */
+const renderers = {
+  type: (app, { runs, spec, raw }) => [
+    h("div", "sv-headline-type", typeText(app.axes, runs)),
+    spec && (raw ? h("details", "sv-spec", h("summary", { title: "Show the raw notation" }, code(app.axes, spec)), h("pre", {}, raw)) : h("div", "sv-spec", code(app.axes, spec))),
+  ],
+  picture: (app, { key, caption, runs }) => {
+    const holder = h("div", "sv-picture-holder");
+    load(holder, app.request("inspector.picture", { key }), picture);
+    return [runs?.length > 0 && typeText(app.axes, runs), holder, h("small", "sv-muted", caption)];
+  },
+  facts: (app, { rows }) =>
+    h("dl", {}, rows.map((/** @type {any[]} */ [name, value]) => [h("dt", {}, name), h("dd", {}, typeof value === "string" ? value : typeText(app.axes, value))])),
+  text: (app, { text }) => h("p", {}, sentence(app.axes, text)),
+  why: (app, { chains, note }) => [note && h("p", {}, sentence(app.axes, note)), chains.map((/** @type {any} */ chain) => chainList(app, chain))],
+  links: (app, { items, more }) => [
+    items.map((/** @type {any} */ item) => button([typeText(app.axes, item.runs), h("span", "sv-muted", item.note)], () => app.select(item.select), { class: "sv-link-row" })),
+    more > 0 && h("small", "sv-muted", `and ${more} more`),
+  ],
+  places: (app, { places }) => placeLinks(app, places),
+  copies: (app, { text, before, after }) =>
+    h("div", "sv-actions", button("◀", () => app.select(before), { "aria-label": "Previous copy" }), text, button("▶", () => app.select(after), { "aria-label": "Next copy" })),
+  whatIf,
+};
+
+/** @param {App} app @param {any} content */
+export function section(app, content) {
+  if (content.kind === "raw") return h("details", "sv-section", h("summary", {}, content.heading), h("pre", {}, content.text));
+  const render = renderers[content.kind];
+  return render && h("section", `sv-section sv-section-${content.kind}`, content.heading && h("h4", {}, content.heading), render(app, content));
+}

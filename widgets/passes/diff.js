@@ -1,0 +1,66 @@
+// Two versions of the program, as text or as graphs.
+
+import { button, checkbox, fill, h, load, notice, reveal } from "../dom.js";
+import { GraphView } from "../graph/view.js";
+import { diffRow } from "./diff_text.js";
+
+/** @param {import("../app.js").App} app */
+export function diffView(app) {
+  const text = h("div", "sv-scroll sv-diff");
+  const graphs = ["left", "right"].map(() => new GraphView(app));
+  const pictures = h("div", { class: "sv-graph-pair", hidden: true }, graphs.map((graph) => graph.element));
+  const summary = h("strong", "sv-grow sv-diff-summary");
+  const options = { exact: false, whole: false };
+  let versions = { left: "", right: "" };
+  const modes = ["Text", "Graph"].map((name) => button(name, () => setMode(name), { "aria-pressed": String(name === "Text") }));
+  const switches = app.host.live && [
+    checkbox("Names and metadata", false, (checked) => ((options.exact = checked), draw())),
+    checkbox("All lines", false, (checked) => ((options.whole = checked), draw())),
+  ];
+
+  /** @param {string} name */
+  function setMode(name) {
+    for (const mode of modes) mode.setAttribute("aria-pressed", String(mode.textContent === name));
+    [text.hidden, pictures.hidden] = [name !== "Text", name === "Text"];
+    draw();
+  }
+
+  function follow() {
+    const rows = [...text.querySelectorAll(".sv-diff-row")];
+    const exact = rows.filter((row) => app.selection && row.getAttribute("data-select") === app.selection);
+    const lit = exact.length ? exact : rows.filter((row) => app.details?.lineages.includes(row.getAttribute("data-lineage") ?? ""));
+    for (const row of rows) row.classList.toggle("sv-selected", lit.includes(row));
+    reveal(lit[0]);
+  }
+
+  /** @param {any} diff */
+  function render(diff) {
+    fill(summary, diff.summary);
+    text.scrollTop = 0;
+    if (!diff.rows.length) return notice("No line differs", "Only names, order or metadata can have changed.");
+    /** @param {string} label @param {number} page */
+    const turn = (label, page) => button(label, () => draw(page), { disabled: page < 0 || page >= diff.pages });
+    const pages = diff.pages > 1 && h("div", "sv-toolbar sv-bare", turn("Earlier", diff.page - 1), `Page ${diff.page + 1} of ${diff.pages}`, turn("Later", diff.page + 1));
+    return [...diff.rows.flatMap((/** @type {any} */ row) => diffRow(app, row, options.exact)), pages];
+  }
+
+  /** @param {number} [page] */
+  function draw(page) {
+    const focus = app.host.live ? app.details?.lineages.slice(0, 20) : undefined;
+    fill(summary);
+    load(text, app.request("diff.text", { ...versions, ...options, page, focus }), render).then(follow);
+    if (pictures.hidden) return;
+    graphs.forEach((graph, side) => {
+      graph.version = { ...versions, side: side ? "right" : "left" };
+      graph.go({});
+    });
+  }
+
+  app.on("details", follow);
+  return {
+    element: h("div", "sv-column", h("div", "sv-toolbar", summary, switches, h("span", "sv-segments", modes)), text, pictures),
+    /** @param {string} left @param {string} right */
+    show: (left, right) => ((versions = { left, right }), draw()),
+    refresh: () => versions.left && draw(),
+  };
+}

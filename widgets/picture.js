@@ -1,0 +1,44 @@
+// A sharding's picture. Pointing at a device lights its tile, and the reverse.
+
+import { fill, h } from "./dom.js";
+import { typeText } from "./text.js";
+
+/** @param {string} markup SVG from shardviz/views/pictures, which escapes all text. */
+export function picture(markup) {
+  const drawing = new DOMParser().parseFromString(markup, "image/svg+xml").documentElement;
+  const element = h("div", { class: "sv-figure", tabindex: 0 }, drawing);
+  const cells = [...element.querySelectorAll("[data-key]")];
+  const keys = [...new Set(cells.map((cell) => cell.getAttribute("data-key")))];
+  /** @type {string | null | undefined} */
+  let current;
+  /** @param {string | null | undefined} key */
+  const light = (key) => {
+    current = key;
+    element.classList.toggle("sv-pointing", key != null);
+    for (const cell of cells) cell.classList.toggle("sv-lit", cell.getAttribute("data-key") === key);
+  };
+  element.addEventListener("pointerover", (event) => {
+    light(/** @type {Element} */ (event.target).closest("[data-key]")?.getAttribute("data-key"));
+  });
+  for (const event of ["pointerleave", "blur"]) element.addEventListener(event, () => light(null));
+  element.addEventListener("keydown", (event) => {
+    const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    light(keys.at((keys.indexOf(current ?? "") + step) % keys.length));
+  });
+  return element;
+}
+
+/** What `sv.show` shows. @param {HTMLElement} root @param {unknown} _host @param {any} data */
+export function pictureView(root, _host, data) {
+  const entries = data.entries.map((/** @type {any} */ entry) =>
+    h(
+      "figure",
+      "sv-shown",
+      h("figcaption", {}, entry.name && h("strong", {}, entry.name), typeText(data.axes, entry.runs), h("small", {}, entry.facts)),
+      picture(entry.svg),
+    ),
+  );
+  fill(root, h("div", "sv-gallery", entries), data.note && h("p", "sv-muted", data.note));
+}

@@ -1,0 +1,42 @@
+import { chart } from "../chart.js";
+import { h, load, notice, waiting } from "../dom.js";
+import { table } from "../table.js";
+import { byteSize, sentence, typeText } from "../text.js";
+
+/** @param {import("../app.js").App} app @returns {import("../app.js").Tab} */
+export function collectivesTab(app) {
+  const element = h("div", "sv-scroll");
+  /** @param {any} row */
+  const times = (row) => [row.count > 1 && `${row.count} alike`, row.repeats !== 1 && `${row.repeats ?? "?"} runs`].filter(Boolean).join(" × ") || "1";
+  const list = table(
+    app,
+    [
+      {
+        name: "Collective",
+        key: (row) => row.kind,
+        cell: (row) => [
+          h("strong", {}, row.kind),
+          typeText(app.axes, row.axes),
+          !row.inserted && h("span", "sv-tag", "yours"),
+          row.scatters && h("span", { class: "sv-tag", title: "An accelerator would run it as one" }, "reduce-scatter"),
+        ],
+      },
+      { name: "Line", key: (row) => row.places[0]?.label ?? "", cell: (row) => h("span", "sv-muted", row.places[0]?.label) },
+      { name: "Result", numeric: true, key: (row) => row.bytes, cell: (row) => `${byteSize(row.bytes)} ${row.dtype}` },
+      { name: "Times", numeric: true, key: (row) => row.count * (row.repeats ?? 1), cell: times },
+      { name: "Traffic", numeric: true, key: (row) => row.traffic, cell: (row) => h("strong", {}, byteSize(row.traffic)) },
+    ],
+    4,
+    (row) => sentence(app.axes, row.reason),
+  );
+  /** @param {any} found */
+  const render = (found) => {
+    if (!found.known) return notice("The collectives are not known", "They are in the compiled program, which this report does not have.");
+    if (!found.rows.length) return notice("No collectives", "Every device works on its own part alone.");
+    list.show(found.rows);
+    const charts = found.charts.map((/** @type {any} */ figure) => chart(app.host, figure, (point) => app.select(point.customdata)));
+    return h("div", "sv-padded", h("div", "sv-charts", charts), list.element);
+  };
+  load(element, app.request("collectives.table"), render, waiting("Compiling…")).then(list.follow);
+  return { element, shown: list.follow };
+}

@@ -1,0 +1,42 @@
+// Types and sentences, with each mesh axis in its colour.
+
+import { h } from "./dom.js";
+
+/** @typedef {[string, string | null][]} Runs Pieces of text, each with the axis that it names. */
+/** @typedef {Record<string, number>} Axes The number of each axis's colour. */
+
+/** @param {Axes} axes @param {string} name */
+export function axisColour(axes, name) {
+  return `var(--sv-axis-${Object.hasOwn(axes, name) ? axes[name] : 7})`;
+}
+
+/** @param {Axes} axes @param {string} name @param {string} [text] */
+export function axisName(axes, name, text = name) {
+  return h("span", { class: "sv-axis", "data-axis": name, style: `color:${axisColour(axes, name)}` }, text);
+}
+
+/** @param {Axes} axes @param {Runs} runs */
+export function typeText(axes, runs) {
+  return h("span", "sv-type", runs.map(([text, axis]) => (axis === null ? text : axisName(axes, axis, text))));
+}
+
+/** @param {Axes} axes @param {string} text Axes are named as in `P("data")` and `f32[8@(data,model)]`. */
+export function code(axes, text) {
+  const pieces = Object.hasOwn(axes, text) ? [text] : text.split(/((?<=["@,]|@\()[^"@(),\] ]+)/);
+  return h("code", {}, pieces.map((piece) => (Object.hasOwn(axes, piece) ? axisName(axes, piece) : piece)));
+}
+
+const SPECIAL = /(`[^`]+`|\bP\((?:[^()]|\([^()]*\))*\)|\b[a-z]+\d*(?:<\w+>)?\[[^\]'"]*\])/;
+
+/** @param {Axes} axes @param {string} text */
+export function sentence(axes, text) {
+  return text.split(SPECIAL).map((piece, index) => (index % 2 ? code(axes, piece.replace(/^`|`$/g, "")) : piece));
+}
+
+/** @param {number | null} count */
+export function byteSize(count) {
+  if (count === null) return "unknown";
+  const power = Math.min(5, Math.floor(Math.log2(Math.max(count, 1)) / 10));
+  const scaled = count / 1024 ** power;
+  return `${scaled >= 100 ? Math.round(scaled) : +scaled.toPrecision(3)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+}

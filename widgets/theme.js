@@ -1,0 +1,34 @@
+// Follows the page's theme. The colours themselves are in theme.css.
+
+const system = matchMedia("(prefers-color-scheme: dark)");
+
+function isDark() {
+  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
+  if (jpThemeLight) return jpThemeLight === "false";
+  return vscodeThemeKind ? !vscodeThemeKind.includes("light") : system.matches;
+}
+
+/**
+ * Makes `root` the top of a view. Charts in it get a "sv-theme" event when the theme changes.
+ * @param {HTMLElement} root
+ * @returns {() => void} Stops following.
+ */
+export function followTheme(root) {
+  const apply = () => {
+    const theme = isDark() ? "dark" : "light";
+    if (root.dataset.theme === theme) return;
+    root.dataset.theme = theme;
+    for (const chart of root.querySelectorAll(".sv-chart")) chart.dispatchEvent(new Event("sv-theme"));
+  };
+  const observer = new MutationObserver(apply);
+  observer.observe(document.body, { attributes: true });
+  system.addEventListener("change", apply);
+  root.classList.add("sv-root");
+  // Otherwise JupyterLab takes the arrow keys, and `d d` deletes the cell.
+  root.dataset.lmSuppressShortcuts = "true";
+  apply();
+  return () => {
+    observer.disconnect();
+    system.removeEventListener("change", apply);
+  };
+}

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from .._errors import ShardvizError
 from .._words import listed
@@ -36,3 +37,8 @@ class Comparison(Mapping[str, Result]):
 
     def __repr__(self) -> str:
         return summary(list(self.values()), self.baseline)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        from ..views.run.widget import comparison_bundle
+
+        return comparison_bundle(self, **kwargs)

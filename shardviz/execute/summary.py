@@ -41,6 +41,8 @@ def headline(result: Result) -> str:
 
 
 def device_list(devices: Sequence[int]) -> str:
+    if len(devices) > 2 and devices[-1] - devices[0] == len(devices) - 1:
+        return f"devices {devices[0]} to {devices[-1]}"
     return f"device{'s' * (len(devices) > 1)} {listed(map(str, devices), 8)}"
 
 

@@ -12,6 +12,7 @@ from jax.sharding import PartitionSpec as P
 import shardviz as sv
 from tests.cases import donation_lost, shmap_missing_psum
 from tests.cases.arrays import abstract, make_mesh, normal
+from tests.ifrt.programs import BY_HAND
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
 SAME = ("identical", "rounding")
@@ -268,3 +269,10 @@ def test_flax_jit_runs_and_leaves_the_model_alone():
     np.testing.assert_array_equal(model.mean[...], 0)
     explored = sv.compare(sv.explore(nnx.jit(forward), model, x), budget=0)["as given"]
     assert explored.error is None and not explored.notes
+
+
+def test_an_ifrt_program_is_a_variant():
+    x = np.arange(16, dtype=np.float32).reshape(4, 4)
+    found = sv.compare({"jax": (lambda x: 4 * x, (x,)), "ifrt": (sv.load(BY_HAND), (x,))}, budget=0.02)
+    assert (found["ifrt"].error, found["ifrt"].verdict) == (None, "identical")
+    assert found["ifrt"].ratio and found["ifrt"].profile.events

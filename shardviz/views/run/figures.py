@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -11,23 +10,19 @@ from ..._words import byte_size, clipped
 from ...execute.profile import Event, Profile
 from ...execute.results import HeatMap, Output, Result
 from ...execute.summary import SIMULATED, duration, time_unit
+from ..charts import ACCENT, NEUTRAL, TRAFFIC, Figure, label
 from ..palette import Palette
 
-Figure = dict[str, Any]
-ACCENT, MUTED, QUIET = "var(--sv-accent)", "var(--sv-muted)", "var(--sv-line-strong)"
+MUTED, PROBLEM = "var(--sv-muted)", "var(--sv-problem)"
+_GRID = {"gridcolor": "var(--sv-line)", "zerolinecolor": NEUTRAL}
+_TITLE = {"standoff": 6, "font": {"size": 11}}
 _MOST_POINTS = 200
 _MOST_EVENTS = 4000
 _MOST_DEVICES = 32
-_ERROR_SCALE = [[0, "rgba(140,150,170,0.12)"], [0.001, "#f6e3b4"], [0.5, "#e8873a"], [1, "#9b1c3a"]]
-
-
-def label(text: str, width: int = 60) -> str:
-    """Plotly reads labels as a small HTML, and `%{` as a template."""
-    return escape(clipped(text, width), quote=False).replace("%", "&#37;")
 
 
 def _rows(names: Sequence[str]) -> dict[str, Any]:
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, 28) for name in names]}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(clipped(name, 28)) for name in names]}
     bare = {
         "showgrid": False,
         "zeroline": False,
@@ -56,7 +51,7 @@ def traffic_by_axes(result: Result) -> dict[tuple[str, ...], int]:
 
 def _over(axes: tuple[str, ...], palette: Palette) -> dict[str, Any]:
     """The colour of the first axis, with stripes in that of the second."""
-    marker: dict[str, Any] = {"color": palette.variable(axes[0]) if axes else MUTED}
+    marker: dict[str, Any] = {"color": palette.variable(axes[0]) if axes else TRAFFIC}
     if len(axes) > 1:
         stripes = {"fgcolor": palette.variable(axes[1]), "bgcolor": marker["color"], "solidity": 0.5}
         marker["pattern"] = {"shape": "/", "size": 7, **stripes}
@@ -72,7 +67,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     totals = [sum(parts.values()) if r.report else None for r, parts in zip(results, traffic)]
     rows = list(range(len(results)))
     bar = {"type": "bar", "orientation": "h", "y": rows, "width": 0.42}
-    memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": QUIET}, "hoverinfo": "skip"}
+    memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": NEUTRAL}, "hoverinfo": "skip"}
     moved = [
         {
             **bar,
@@ -87,7 +82,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     ]
     timed = bool(times)
     domains = ([0, 0.5], [0.56, 0.76], [0.8, 1]) if timed else ([0, 0.001], [0.002, 0.48], [0.52, 1])
-    captions = ["<b>Time of one call</b>" * timed, "<b>Peak memory</b>", "<b>Traffic</b>"]
+    captions = ["<b>Time of one call</b>" * timed, "<b>Peak memory</b> / device", "<b>Traffic</b> / device"]
     annotations = [_caption(text, domain[0]) for text, domain in zip(captions, domains) if text]
     if any(result.simulated and result.samples for result in results):
         annotations.append(
@@ -110,7 +105,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
         "height": 84 + 40 * len(results),
         "margin": {"l": 8, "r": 8, "t": 26, "b": 50},
         "barmode": "stack",
-        "xaxis": time_axis,
+        "xaxis": time_axis | _GRID,
         "xaxis2": hidden(peaks, domains[1]),
         "xaxis3": hidden(totals, domains[2]),
         "yaxis": _rows([result.name for result in results]),
@@ -167,8 +162,8 @@ def heat_map(output: Output, heat: HeatMap) -> Figure:
         "z": np.where(finite, heat.errors, None).tolist(),  # type: ignore[call-overload]
         "zmin": 0,
         "zmax": float(heat.errors.max(where=finite, initial=0)) or 1,
-        "colorscale": _ERROR_SCALE,
-        "colorbar": {"thickness": 10, "outlinewidth": 0, "exponentformat": "e"},
+        "colorscale": [[0, "var(--sv-raised)"], [1, ACCENT if output.verdict == "rounding" else PROBLEM]],
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".2~g"},
         "hovertemplate": f"{blocks} row %{{y}}, column %{{x}}: %{{z:.3g}}<extra></extra>",
         "hoverongaps": False,
         **steps,
@@ -188,9 +183,9 @@ def heat_map(output: Output, heat: HeatMap) -> Figure:
         "height": 250 if rank > 1 else 130,
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "showlegend": False,
-        "xaxis": {"title": {"text": f"dimension {rank - 1}", "standoff": 6}, "visible": rank > 0, **bare},
+        "xaxis": {"title": {"text": f"dimension {rank - 1}", **_TITLE}, "visible": rank > 0, **bare},
         "yaxis": {
-            "title": {"text": leading, "standoff": 6},
+            "title": {"text": leading, **_TITLE},
             "visible": rank > 1,
             "autorange": "reversed",
             **bare,
@@ -219,7 +214,8 @@ def timeline(result: Result, profile: Profile, palette: Palette) -> Figure:
             "x": [event.seconds / scale for event in group],
             # Collectives are thinner, so that colour is not the only sign.
             "width": 0.78 if axes is None else 0.4,
-            "marker": ({"color": MUTED} if axes is None else _over(axes, palette)) | {"line": {"width": 0}},
+            "marker": ({"color": "var(--sv-edge)"} if axes is None else _over(axes, palette))
+            | {"line": {"width": 0}},
             "customdata": [event.op for event in group],
             "hovertext": [f"{label(event.op)}: {duration(event.seconds)}" for event in group],
             "hoverinfo": "text",
@@ -231,11 +227,11 @@ def timeline(result: Result, profile: Profile, palette: Palette) -> Figure:
     split = _rows([f"{duration(total.compute)} + {duration(total.collectives)}" for total in totals]) | right
     layout = {
         "height": 64 + 20 * len(devices),
-        "margin": {"l": 8, "r": 8, "t": 30, "b": 26},
+        "margin": {"l": 8, "r": 130, "t": 24, "b": 26},
         "barmode": "overlay",
         "showlegend": True,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        "xaxis": {"ticksuffix": f" {unit}", "range": [0, span / scale]},
+        "xaxis": {"ticksuffix": f" {unit}", "range": [0, span / scale], **_GRID},
         "yaxis": _rows([f"device {device}" for device in devices]),
         "yaxis2": split,
         "annotations": [_caption("compute + collectives", 1, font={"color": MUTED, "size": 11}, xshift=4)],

@@ -10,7 +10,6 @@ from ..._words import clipped
 from ...execute.comparison import Comparison
 from ...execute.progress import throttled
 from ...execute.results import Result
-from ...execute.summary import duration
 from ...model import Op, Source
 from ..panels.panel import Json, Panel
 from .view import ComparisonView
@@ -29,6 +28,7 @@ class _Runs:
 
     running: threading.Lock = field(default_factory=threading.Lock)
     stop: threading.Event = field(default_factory=threading.Event)
+    finished: int = 0
     comparison: Comparison | None = None
     # By the number of the report, for those that ran as they are.
     results: dict[int, Result] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class RunPanel(Panel):
             "reference": program.device_count > 1 and program.format != "ifrt",
             "backends": [name for name in backend_names() if name != (first._evidence.backend or "cpu")],
             "refusal": self._refusal(),
-            "overview": self._shown().overview() if self._runs.comparison else None,
+            "run": self._runs.finished,
         }
 
     def _refusal(self) -> str | None:
@@ -63,15 +63,14 @@ class RunPanel(Panel):
             return (
                 "This program spans several processes, and all must run it together. Call sv.compare in each."
             )
-        if evidence.given.partitioned and evidence.given.device_count > 1:
-            if not (evidence.outcome and evidence.outcome.executable):
-                return (
-                    "A compiled file cannot be run. Explore the function, its StableHLO or its dump folder."
-                )
+        compiled_elsewhere = evidence.given.partitioned and not (
+            evidence.outcome and evidence.outcome.executable
+        )
+        if compiled_elsewhere and evidence.given.device_count > 1:
+            return "A compiled file cannot be run. Explore the function, its StableHLO or its dump folder."
         return None
 
-    def start(self, reports: list[int], reference: bool, backends: list[str], budget: float) -> Json | None:
-        """None if it was stopped."""
+    def start(self, reports: list[int], reference: bool, backends: list[str], budget: float) -> None:
         from ...execute.trial import Trial
         from ...execute.variants import REFERENCE, Variant
 
@@ -95,10 +94,14 @@ class RunPanel(Panel):
             runs.stop.clear()
             comparison = Comparison(Trial(variants, progress).results(budget))
         except _Stopped:
-            return None
+            return
         finally:
             runs.running.release()
         runs.comparison, runs.results = comparison, {view.number: comparison[_name(view)] for view in views}
+        runs.finished += 1
+        self._session.notify("run.finished", None)
+
+    def overview(self) -> Json:
         return self._shown().overview()
 
     def stop(self) -> None:
@@ -106,7 +109,9 @@ class RunPanel(Panel):
         self._runs.stop.set()
 
     def variant(self, number: int) -> Json:
-        return self._shown().variant(number)
+        details = self._shown().variant(number)
+        reports = (report for report, result in self._runs.results.items() if result.name == details["name"])
+        return details | {"report": next(reports, None)}
 
     def heat_map(self, number: int, position: int) -> Json | None:
         return self._shown().heat_map(number, position)
@@ -119,13 +124,13 @@ class RunPanel(Panel):
     def _selection(self, result: Result, thing: Op | Source) -> str | None:
         """Only an op of this report's own run is an op of its graph. Any variant's has a line."""
         links = self._view.links
-        if isinstance(thing, Op) and result is self._runs.results.get(self._view.number):
-            if op := links.in_program(thing):
-                return self._identify(op)
+        own = result is self._runs.results.get(self._view.number)
+        if own and isinstance(thing, Op) and (op := links.in_program(thing)):
+            return self._identify(op)
         source = thing.source if isinstance(thing, Op) else thing
         return self._identify(source) if source in links.ops_by_line else None
 
-    def overlay(self) -> Json | None:
+    def overlay(self) -> dict[int, float] | None:
         """The seconds of each op of this report, by its index, if the report has been profiled."""
         result = self._runs.results.get(self._view.number)
         if not result or not result.profile:
@@ -134,7 +139,7 @@ class RunPanel(Panel):
         for compiled, share in result.profile.shares():
             if op := self._view.links.in_program(compiled):
                 seconds[op.index] += share
-        return {"ops": seconds, "total": duration(sum(time.seconds for time in result.profile.ops))}
+        return seconds
 
 
 def _name(view: "ReportView") -> str:

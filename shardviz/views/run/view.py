@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._words import byte_size, counted, listed
+from ..._words import byte_size, clipped, counted, listed
 from ...execute import summary
 from ...execute.comparison import Comparison
 from ...execute.profile import OpTime, Profile, representative
@@ -32,11 +32,11 @@ def conclusions(comparison: Comparison) -> list[tuple[str, str]]:
     others = [result for result in results if result is not baseline and not result.error]
     found = []
     for wording, names in (
-        ("Failed: {}", [r.name for r in results if r.error]),
+        ("{} failed", [r.name for r in results if r.error]),
         ("Replicas disagree in {}", [r.name for r in results if r.replicas_agree is False]),
         ("Different results from {}", [r.name for r in others if r.verdict == "different"]),
     ):
-        found += [("bad", wording.format(listed(names, 3)))] if names else []
+        found += [("bad", wording.format(listed(map(_quoted, names), 3)))] if names else []
     right = [result for result in others if result.verdict != "different" and result.replicas_agree]
     if others and right == others:
         rounded = any(result.verdict == "rounding" for result in right)
@@ -45,12 +45,19 @@ def conclusions(comparison: Comparison) -> list[tuple[str, str]]:
     timed = [(result.ratio, result.name) for result in right if result.ratio]
     if timed and baseline:
         faster = [(ratio, name) for ratio, name in timed if ratio.clear and ratio.value < 1]
-        if faster or all(ratio.clear for ratio, _ in timed):
-            ratio, name = min(faster or timed)
-            found.append(("good" if faster else "plain", f"{name} is {ratio} than {baseline.name}"))
+        first = _quoted(baseline.name)
+        ratio, name = min(faster or timed)
+        if faster or (len(timed) == 1 and ratio.clear):
+            found.append(("good" if faster else "plain", f"{_quoted(name)} is {ratio} than {first}"))
+        elif not any(ratio.clear for ratio, _ in timed):
+            found.append(("plain", "No clear difference in speed"))
         else:
-            found.append(("plain", f"Nothing is clearly faster than {baseline.name}"))
+            found.append(("plain", f"Nothing is clearly faster than {first}"))
     return found
+
+
+def _quoted(name: str) -> str:
+    return f"“{clipped(name, 60)}”"
 
 
 class ComparisonView:
@@ -91,7 +98,8 @@ class ComparisonView:
             "compile": summary.duration(result.compile_seconds),
             "speed": str(ratio or ""),
             "tone": "plain" if not ratio or not ratio.clear else "good" if ratio.value < 1 else "bad",
-            "interval": summary.interval(ratio) if ratio else "",
+            "interval": f"ratio {ratio.value:.2f} [{ratio.low:.2f}, {ratio.high:.2f}]" if ratio else "",
+            "intervalTip": summary.interval(ratio) if ratio else "",
         }
 
     def variant(self, number: int) -> Json:
@@ -124,7 +132,7 @@ class ComparisonView:
         def op_row(time: OpTime) -> Json:
             op = time.op and representative(time.op)
             place = place_label(op.source) if op and op.source else ""
-            kind = op.role if op and not time.name.startswith(op.role) else ""
+            kind = op.role if op and op.role not in time.name else ""
             row = {"name": time.name, "detail": " · ".join(filter(None, [kind, place]))}
             return (
                 row | timed(time.seconds) | {"collective": time.collective, "select": selects.get(time.name)}

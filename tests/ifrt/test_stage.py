@@ -105,7 +105,9 @@ def test_mistakes_are_named(function, names, message):
 
 def test_an_atom_opens_as_a_report_with_its_collectives():
     program = pipeline()
-    [collective] = sv.explore(program.atom(program.entry.ops[2])).collectives
+    report = sv.explore(program.atom(program.entry.ops[2]))
+    [collective] = report.collectives
+    assert [finding.message for finding in report.findings if finding.severity == "problem"] == []
     assert (collective.kind, tuple(collective.axes)) == ("all-reduce", ("y",))
     assert sorted(map(sorted, collective.groups)) == [[4, 5], [6, 7]]
     with pytest.raises(sv.ShardvizError, match="p0_encode"):

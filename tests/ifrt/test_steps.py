@@ -1,5 +1,6 @@
 import re
 
+import jax
 import pytest
 
 import shardviz as sv
@@ -42,6 +43,9 @@ def test_a_program_from_jax_starts_at_the_partitioners_module():
     assert re.search(r"(?m)^-.*mpmd\.transfer", steps[0].diff)
     assert [value.name for value in steps[2].program.inputs] == ["x", "w1", "w2"]
     assert not any(step.error for step in steps)
+    # The pipeline editor starts from these names.
+    again = sv.run_passes(pipeline(), [step.spelling for step in steps])
+    assert [(step.name, step.text) for step in again] == [(step.name, step.text) for step in steps]
 
 
 def test_a_program_that_is_outlined_already_passes_through():
@@ -129,6 +133,26 @@ def test_a_version_is_refused_below_a_feature_in_use(written, properties, fails,
     _, accepted, refused = sv.run_passes(text, passes)
     assert accepted.error is None
     assert f"VIFRT version {fails}" in refused.error and feature in refused.error
+
+
+def test_the_downgrades_that_xla_refuses_are_refused(corpus):
+    refused = 0
+    for path in (corpus / "ifrt").glob("vifrt_to_version_downgrade_invalid.*"):
+        text = path.read_text()
+        if "!ifrt.string" in text and jax.__version_info__ < (0, 11):
+            continue
+        option, expected = re.search(r"(?s)='(target_version=.*?)'.*?{{(.*?)}}", text).groups()
+        assert expected in sv.run_passes(path, [LEGALIZE, f"{TO_VERSION}{{{option}}}"])[-1].error
+        refused += 1
+    assert refused >= 2
+
+
+def test_an_abort_inside_xlas_pipeline_costs_nothing():
+    text = function("%x: !a", "", "%0, %c = ifrt.BitcastArrays(%x) : (!a) -> !a\nreturn", a=ROWS)
+    # jax 0.12.1 aborts on a bitcast that is not donated, and 0.10.2 takes it.
+    error = sv.run_passes(text, [OUTLINE])[-1].error
+    assert error is None or "Check failed" in error
+    assert sv.run_passes(BY_HAND, [OUTLINE])[-1].error is None
 
 
 @pytest.mark.parametrize(

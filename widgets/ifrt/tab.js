@@ -1,4 +1,5 @@
-import { h, notice } from "../dom.js";
+import { transfersTab } from "./transfers.js";
+import { versionsTab } from "./versions.js";
 
 /**
  * The tabs that a report of this format has besides the usual ones, by name.
@@ -6,5 +7,6 @@ import { h, notice } from "../dom.js";
  * @returns {Record<string, (app: import("../app.js").App) => import("../app.js").Tab>}
  */
 export function formatTabs(header) {
-  return header.format === "ifrt" ? { Devices: () => ({ element: h("div", "sv-scroll", notice("Devices")) }) } : {};
+  if (header.format === "ifrt") return { IFRT: transfersTab, Versions: versionsTab };
+  return header.format === "stablehlo" ? { Versions: versionsTab } : {};
 }

@@ -6,8 +6,7 @@ from ..step import Step
 from .steps import every_step
 
 _ATOMS_APART = (
-    "An IFRT program is compiled one atom at a time, so collectives, findings and peak memory are those of "
-    "its atoms. Open one in the IFRT tab, or with sv.explore(program.atom(call))."
+    "Collectives and findings belong to the atoms. Open one in the IFRT tab, or with `program.atom`."
 )
 
 

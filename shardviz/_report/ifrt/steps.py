@@ -16,10 +16,10 @@ from ...read.ifrt.reader import read_ifrt
 from ...read.mlir import MlirReader
 from ..shardy_steps import pass_name
 from ..step import Step, Version
+from .notes import OURS, XLA_NOTES
 
 OUTLINING_PIPELINE = "ifrt-to-outlined-atom-programs-pipeline"
 VERSIONING_PIPELINE = "ifrt-to-versioned-pipeline"
-OURS = "This is shardviz's own pass under XLA's name: jaxlib does not expose XLA's."
 # XLA decides whether to log its passes when the process starts.
 _LOGGER = Worker(TF_CPP_VMODULE="debug=3", TF_CPP_MIN_LOG_LEVEL="0")
 
@@ -44,10 +44,7 @@ class IfrtStep(Step):
 def every_step(program: IfrtProgram) -> list[Step]:
     _LOGGER.warm_up()
     walk = _Walk(program)
-    if program.partitioned_from:
-        walk.outline(None, program.partitioned_from)
-    else:
-        walk.outline(None)
+    walk.outline(None, program.partitioned_from)
     for name in VERSIONING:
         walk.run(name)
     return walk.steps
@@ -61,6 +58,8 @@ def ifrt_steps(program: Program, passes: Sequence[str]) -> list[Step]:
         if pending[0] == OUTLINING_PIPELINE:
             walk.outline(None)
             del pending[0]
+        elif pending[0] == "mpmd-lower-to-ifrt":
+            walk.outline(pending, None if walk.steps else program.partitioned_from)
         elif pending[0].startswith("ifrt-") and pass_name(pending[0]) not in VERSIONING:
             walk.outline(pending)
         else:
@@ -120,7 +119,7 @@ class _Walk:
         self.state = State(run.start, run.start, atoms=self.state.atoms)
         for name, text, failure in chosen:
             step = self._add(name, "outlining")
-            step.error = failure
+            step.error, step.note = failure, XLA_NOTES.get(name, "")
             if not failure:
                 located = run.result if text == run.passes[-1].text else None
                 self._advance(step, State(located or text, text, atoms=self.state.atoms))

@@ -1,6 +1,6 @@
 """An atom program as a module of its own, ready to compile."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -13,8 +13,6 @@ from ..modules import bytecode, functions, parse_module, plain_text
 from ..signature_edits import reshard
 from .dialect import is_ifrt_function, members, parse_ifrt, symbol
 
-_DONATION = ("jax.buffer_donor", "tf.aliasing_output")
-
 
 def extracted(
     payload: bytes,
@@ -24,9 +22,13 @@ def extracted(
     outputs: Sequence[Sharding | None],
     *,
     local_view: bool,
-    donate: bool,
+    donors: Collection[int],
+    aliases: bool,
 ) -> bytes:
-    """A worker task. An input or output that the atom does not annotate gets the sharding given here."""
+    """A worker task. An input or output that the atom does not annotate gets the sharding given here.
+
+    Only the inputs in `donors` stay donated, and those that name their output do if `aliases` is set.
+    """
     module = _standalone(parse_ifrt(payload), path)
     main = functions(module)["main"]
     text = plain_text(module)
@@ -34,7 +36,12 @@ def extracted(
     unannotated: list[dict[int, Sharding]] = []
     with module.context:
         for key, shardings in (("arg_attrs", inputs), ("res_attrs", outputs)):
-            entries = [_portable(held, donate) for held in main.attributes.get(key) or [()] * len(shardings)]
+            entries = [_portable(held) for held in main.attributes.get(key) or [()] * len(shardings)]
+            for index, entry in enumerate(entries):
+                if index not in donors:
+                    entry.pop("jax.buffer_donor", None)
+                if not aliases:
+                    entry.pop("tf.aliasing_output", None)
             missing = {
                 index: sharding
                 for index, (entry, sharding) in enumerate(zip(entries, shardings))
@@ -83,10 +90,9 @@ def _standalone(top: Any, path: Sequence[str]) -> Any:
     return module
 
 
-def _portable(dictionary: Any, donate: bool) -> dict[str, Any]:
+def _portable(dictionary: Any) -> dict[str, Any]:
     """Without what only a context that has the IFRT dialect could read."""
-    kept = {entry.name: entry.attr for entry in dictionary if not entry.name.startswith("ifrt.")}
-    return {key: value for key, value in kept.items() if donate or key not in _DONATION}
+    return {entry.name: entry.attr for entry in dictionary if not entry.name.startswith("ifrt.")}
 
 
 def _hlo_text(sharding: Sharding, devices: Sequence[int]) -> str:

@@ -2,13 +2,10 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
-from typing import IO, Any
+from typing import Any
 
 from ..._errors import ShardvizError
 from ..modules import bytecode, parse_module, plain_text
@@ -34,9 +31,11 @@ def logged(payload: str | bytes) -> Outlining:
     from_mpmd = "topology" in entry(module).attributes
     start = plain_text(module)
     disguise = Disguise(module)
-    with _standard_error() as log:
+    # The worker's standard error is a file. Left in place, it also tells the caller the cause of an abort.
+    with open(2, "rb", buffering=0, closefd=False) as log:
+        offset = log.seek(0, os.SEEK_END)
         error = _lower(module, disguise)
-        log.seek(0)
+        log.seek(offset)
         parts = _BANNER.split(_LOG_LINE.sub("", log.read().decode(errors="replace")))
     # A pass on functions is logged before each function, and after those that it changed.
     dumps = [
@@ -73,15 +72,3 @@ def first_diagnostic(error: Exception) -> str:
     """XLA's statuses go on to print the whole op."""
     found = re.search(r"error: (.*)", str(error))
     return (found[1] if found else str(error).strip())[:1000]
-
-
-@contextmanager
-def _standard_error() -> Iterator[IO[bytes]]:
-    saved = os.dup(2)
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        try:
-            yield log
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)

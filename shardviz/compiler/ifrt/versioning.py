@@ -71,7 +71,7 @@ def _atoms_to_vhlo(state: State, options: Options) -> None:
     if loose := [f"@{path[0]}" for path in callees if len(path) != 2]:
         raise ShardvizError(
             f"The callee {code_list(loose)} is not a module of its own. Run "
-            "ifrt-to-outlined-atom-programs-pipeline first."
+            "ifrt-to-outlined-atom-programs-pipeline first, which outlines the callees of @main."
         )
     modules = {symbol(op): op for op in members(module)}
     state.atoms = []
@@ -102,6 +102,7 @@ def _legalize(state: State, options: Options) -> None:
     state.vifrt = tree_of(module)
     vifrt.legalize(state.vifrt)
     state.version = vifrt.VERSIONS[-1]
+    state.note = f"It gives each op, type and attribute its form in VIFRT {state.version}, defaults and all."
 
 
 def _to_version(state: State, options: Options) -> None:

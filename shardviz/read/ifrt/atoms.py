@@ -14,9 +14,11 @@ def atom_payload(program: IfrtProgram, call: Op, *, donate: bool) -> bytes:
         arrays = (program.arrays[value] for value in program.data(values))
         return [array.sharding if set(array.devices) == set(devices) else None for array in arrays]
 
+    # The partitioner offers every intermediate array for reuse. One that XLA turns down is no one's mistake.
+    donors = [index for index, value in enumerate(call.operands) if donate and value in program.inputs]
     payload: bytes = COMPILER.call(
         "ifrt.atoms.extracted", program.payload, program.callees[call], devices, shardings(call.operands),
-        shardings(call.results), local_view="ifrt.local_view" in call.attributes, donate=donate,
+        shardings(call.results), local_view="ifrt.local_view" in call.attributes, donors=donors, aliases=donate,
     )  # fmt: skip
     return payload
 

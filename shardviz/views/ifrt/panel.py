@@ -76,6 +76,7 @@ class IfrtPanel(Panel):
             "name": transfer.source.name,
             "from": self._end(transfer.source),
             "to": self._end(transfer.target),
+            "count": transfer.bytes,
             "bytes": byte_size(transfer.bytes),
             "estimated": transfer.estimated,
             "donated": transfer.source in self._program.donated(transfer.op),

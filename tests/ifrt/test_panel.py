@@ -1,0 +1,49 @@
+import json
+from collections import Counter
+
+import shardviz as sv
+from shardviz.views.ifrt.matrix import transfer_matrix
+from shardviz.views.session import Session
+
+from .programs import BY_HAND, DOUBLE, pipeline
+
+
+def test_the_matrix_is_of_the_selected_transfer_or_of_all():
+    session = Session(sv.explore(BY_HAND))
+    copy, reshard = session.handle("ifrt.overview", {})["transfers"]
+    assert (copy["bytes"], copy["from"]["where"], copy["to"]["where"]) == (
+        "64 B",
+        "devices 0–1",
+        "devices 2–3",
+    )
+    assert session.handle("ifrt.matrix", {})["bytes"] == "112 B"
+    [trace] = session.handle("ifrt.matrix", {"selection": reshard["select"]})["figure"]["data"]
+    assert trace["x"] == trace["y"] == ["2", "3", "4", "5"]
+    assert trace["z"] == [[0, 8, 8, 8], [8, 0, 8, 8], [0] * 4, [0] * 4]
+
+
+def test_many_devices_are_added_up_and_nothing_is_lost():
+    [trace] = transfer_matrix(Counter({(d, d + 500): 3 for d in range(500)}), range(1000))["data"]
+    assert len(trace["x"]) <= 64 and trace["x"][0] == "0–15"
+    assert sum(map(sum, trace["z"])) == 1500
+
+
+def test_an_atom_becomes_a_report_of_the_session_once():
+    session = Session(sv.explore(pipeline()))
+    decode = session.handle("ifrt.overview", {})["calls"][1]
+    assert len(decode["donated"]) == 1
+    assert [session.handle("ifrt.atom", {"op": decode["op"]}) for _ in range(2)] == [1, 1]
+    assert [collective.kind for collective in session.views[1].report.collectives] == ["all-reduce"]
+
+
+def test_a_saved_page_can_hold_every_answer_it_asks_for():
+    for text, count in ((BY_HAND, 5), (DOUBLE, 1)):
+        session = Session(sv.explore(text))
+        requests = session.views[0].panel("ifrt").saved_requests()
+        answers = [json.loads(json.dumps(session.handle(*request))) for request in requests]
+        assert len(answers) == count and all(answers)
+
+
+def test_the_picture_has_a_lane_for_each_set_of_devices():
+    svg = sv.load(BY_HAND).to_svg()
+    assert all(lane in svg for lane in ("devices 0–1", "devices 2–3", "devices 2–5"))

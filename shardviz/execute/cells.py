@@ -23,7 +23,7 @@ class Cell:
         # The blank line stands for the magic's own, so that line numbers are those on the screen.
         blank_lines = "\n" * (1 + len(text) - len(text.lstrip("\n")))
         self._source = blank_lines + shell.transform_cell(text)
-        self._file = shell.compile.cache(self._source, shell.execution_count, raw_code=self._source)
+        self._file = shell.compile.cache(self._source, shell.displayhook.prompt_count, raw_code=self._source)
         self._tree = shell.transform_ast(shell.compile.ast_parse(self._source, self._file))
         body = self._tree.body
         last = body[-1] if body and isinstance(body[-1], ast.Expr) else None

@@ -94,10 +94,9 @@ class Preparation:
             with _under(planned.mesh):
                 program = _lowered_for(devices[0], call, *tree.unflatten(_laid_out(leaves, planned)))
             return self._from_program(program, self._by_name(program, leaves))
-        if layout is not planned and not variant.on_one_device and layout.mesh and layout.mesh.size == 1:
-            self.notes.append(
-                f"The {variant.backend} backend has too few devices for the mesh, so it ran on one."
-            )
+        wanted = planned.mesh or plans.mesh_of(leaves)
+        if variant.backend and not variant.on_one_device and wanted and wanted.size > len(devices):
+            self._note_too_few_devices()
 
         def through_wrapper() -> Runnable:
             values = [concrete(leaf, self.seed, i) for i, leaf in enumerate(flat)]
@@ -159,6 +158,9 @@ class Preparation:
         donated = [info.donated for info in jax.tree.leaves(compiled.args_info)]
         return Runnable(structured(compiled, compiled.in_tree), list(map(place, values, shardings)), donated)
 
+    def _note_too_few_devices(self) -> None:
+        self.notes.append(f"The {self.variant.backend} backend has too few devices, so it ran on one.")
+
     def _values(self, names: list[str], leaves: Mapping[str, Any]) -> list[Any]:
         positions = {name: position for position, name in enumerate(leaves)}
         self.notes += programs.random_note(names, [leaves[name] for name in names])
@@ -180,7 +182,7 @@ class Preparation:
         if program.device_count > 1 and (variant.on_one_device or too_few):
             program = programs.on_one_device(program)
             if not variant.on_one_device:
-                self.notes.append(f"The {variant.backend} backend has too few devices, so it ran on one.")
+                self._note_too_few_devices()
         if program.format == "ifrt":
             self.report = self.report or explore(program)
             with self._timing_compiles():

@@ -1,7 +1,6 @@
 """Where the time of one call went, by op and by device."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -26,10 +25,7 @@ class OpTime(NamedTuple):
     seconds: float
     collective: bool
     op: Op | None
-
-    @property
-    def source(self) -> Source | None:
-        return self.op.source if self.op else None
+    source: Source | None
 
 
 class DeviceTime(NamedTuple):
@@ -45,6 +41,8 @@ class Profile:
 
     events: list[Event]
     _ops: dict[str, Op] = field(default_factory=dict)
+    # The line that caused each collective, which is often not the one that XLA wrote on it.
+    _causes: dict[str, Source] = field(default_factory=dict)
 
     @cached_property
     def devices(self) -> dict[int, DeviceTime]:
@@ -59,21 +57,24 @@ class Profile:
         totals: dict[tuple[str, bool], float] = defaultdict(float)
         for event in self.events:
             totals[event.op, event.collective] += event.seconds / len(self.devices)
-        times = [OpTime(name, seconds, kind, self._ops.get(name)) for (name, kind), seconds in totals.items()]
+        times = [
+            OpTime(name, seconds, collective, self._ops.get(name), self._source(name))
+            for (name, collective), seconds in totals.items()
+        ]
         return sorted(times, key=lambda time: -time.seconds)
 
     @cached_property
     def lines(self) -> dict[Source, float]:
         """Seconds for each of the user's lines, slowest first."""
         totals: dict[Source, float] = defaultdict(float)
-        for op, seconds in self.shares():
-            if op.source:
-                totals[op.source] += seconds
+        for time in self.ops:
+            if time.source:
+                totals[time.source] += time.seconds
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
-    def shares(self) -> Iterable[tuple[Op, float]]:
-        """Each op's time, given to the op that stands for it in the user's program."""
-        return [(representative(time.op), time.seconds) for time in self.ops if time.op]
+    def _source(self, name: str) -> Source | None:
+        op = self._ops.get(name)
+        return self._causes.get(name) or (representative(op).source if op else None)
 
     def __repr__(self) -> str:
         return f"Profile({len(self.ops)} ops on {len(self.devices)} devices)"

@@ -5,13 +5,15 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from .._errors import ShardvizError
-from ..model import Op, Program
+from .._report.report import Report
+from ..model import Op
 from ..model.roles import COLLECTIVES
 from .profile import Event, Profile
 from .runnable import Runnable
@@ -23,7 +25,7 @@ _ENCLOSING = re.compile(r"(while|conditional|call)\b")
 _DEVICE_PLANE = re.compile(r"/device:\w+:(\d+)")
 
 
-def profile_of(runnable: Runnable, compiled: Program | None, backend: str, team: Team) -> Profile:
+def profile_of(runnable: Runnable, report: Report | None, backend: str, team: Team) -> Profile:
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     options.enable_hlo_proto = False
@@ -44,7 +46,12 @@ def profile_of(runnable: Runnable, compiled: Program | None, backend: str, team:
         data = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
     local = jax.local_devices(backend=backend)
     ids = {d.local_hardware_id if d.local_hardware_id is not None else i: d.id for i, d in enumerate(local)}
-    return read_profile(data, {op.name.lstrip("%"): op for op in compiled.ops} if compiled else {}, ids)
+    if report is None or (compiled := report._evidence.compiled) is None:
+        return read_profile(data, {}, ids)
+    profile = read_profile(data, {op.name.lstrip("%"): op for op in compiled.ops}, ids)
+    return replace(
+        profile, _causes={c.name.lstrip("%"): c.sources[0] for c in report.collectives if c.sources}
+    )
 
 
 def read_profile(data: Any, ops: dict[str, Op], device_ids: Mapping[int, int]) -> Profile:

@@ -128,8 +128,7 @@ class Trial:
             self._progress(f"Profiling {name}", _PROFILING)
             result = self._results[name]
             try:
-                compiled = result.report._evidence.compiled if result.report else None
-                result.profile = profile_of(runnable, compiled, result.backend, self._team)
+                result.profile = profile_of(runnable, result.report, result.backend, self._team)
             except Exception as error:
                 result.notes.append(f"There is no profile. {_explained(error)}")
 

@@ -29,6 +29,7 @@ y = layer(x, w)"""
 
 def test_a_comparison_and_the_run_tab(notebook):
     opened = notebook([SETUP, COMPARE, MAGIC, "%%shardviz\ny = jax.jit(layer)(x, w)"])
+    opened.page.get_by_text("| Idle").wait_for()
     opened.run(0)
     check_comparison(opened.run(1))
     expect(opened.run(2).locator(".sv-run-conclusions")).to_contain_text("Results")

@@ -10,6 +10,9 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
+from shardviz.compiler.executables import simulated_devices
+from shardviz.execute import preparation
+from shardviz.execute.variants import Variant
 from tests.cases import donation_lost, shmap_missing_psum
 from tests.cases.arrays import abstract, make_mesh, normal
 from tests.ifrt.programs import BY_HAND
@@ -151,6 +154,28 @@ def test_an_absent_backend_fails_alone(args):
     assert found["cpu"].device_count == 8 and "no 'abacus' backend" in found["abacus"].error
     with pytest.raises(sv.ShardvizError, match="'cpu' and 'abacus'"):
         found["gpu"]
+
+
+@pytest.mark.parametrize("count", [8, 1])
+@pytest.mark.parametrize("names_its_mesh", [False, True])
+def test_a_variant_moves_to_the_devices_of_another_client(mesh, args, monkeypatch, count, names_its_mesh):
+    """A second CPU client stands in for an accelerator: JAX keeps their arrays apart in the same way."""
+    other = simulated_devices(8)[:count]
+    devices, local_devices = jax.devices, jax.local_devices
+    monkeypatch.setattr(
+        jax, "devices", lambda backend=None: other if backend == "other" else devices(backend)
+    )
+    monkeypatch.setattr(
+        jax,
+        "local_devices",
+        lambda backend=None: other if backend == "other" else local_devices(backend=backend),
+    )
+    monkeypatch.setattr(preparation, "lowering_platform", lambda device: "cpu")
+    function = jax.jit(layer, out_shardings=NamedSharding(mesh, P()) if names_its_mesh else None)
+    runnable = preparation.Preparation(Variant("moved", function, args, backend="other"), 0).runnable()
+    assert runnable.outputs()[0][1].sharding.device_set == set(other)
+    result = sv.compare(function, *args, backends=["cpu", "other"], budget=0)["other"]
+    assert result.verdict in SAME and bool(result.notes) == (count == 1)
 
 
 def test_donated_arrays_survive_and_every_run_sees_them_unchanged():

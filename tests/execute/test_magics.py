@@ -63,6 +63,7 @@ def test_lines_are_those_on_the_screen(shell):
     run(shell, "%%shardviz -o reports\n\ndef f(x):\n    return jnp.cos(x)\njax.jit(f)(x);")
     [cosine] = [op for op in shell.user_ns["reports"]["f"].program.ops if op.role == "cosine"]
     assert cosine.source.line == 4
+    assert shell.compile.format_code_name(cosine.source.file)[1] == "In[1]"
 
 
 def test_a_cell_without_a_program_says_so(shell):

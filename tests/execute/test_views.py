@@ -13,7 +13,7 @@ from shardviz.execute.profile import Event, Profile
 from shardviz.execute.results import Output, Result
 from shardviz.execute.statistics import Ratio
 from shardviz.views.palette import Palette
-from shardviz.views.run import figures
+from shardviz.views.run.timeline import timeline
 from shardviz.views.run.view import ComparisonView, conclusions
 from shardviz.views.session import Session
 from tests.cases.arrays import make_mesh, normal
@@ -89,7 +89,7 @@ def test_a_wrong_variant_is_never_called_the_fastest():
 
 def test_a_long_timeline_is_coarsened_and_keeps_its_time():
     events = [Event(f"op.{i % 9}", i % 4, i * 1e-6, 2e-6, i % 7 == 0) for i in range(40_000)]
-    bars = figures.timeline(Result("a"), Profile(events), Palette([]))["data"]
+    bars = timeline(Result("a"), Profile(events), Palette([]))["data"]
     assert sum(len(bar["x"]) for bar in bars) <= 4000
     assert sum(sum(bar["x"]) for bar in bars) == pytest.approx(80)
 
@@ -110,6 +110,19 @@ def test_the_run_tab_lays_times_on_the_reports_own_ops(args, from_file):
         overlay = session.handle("run.overlay", {"report": view.number})
         assert {"dot", "tanh"} <= {view.report.program.ops[index].role for index in overlay}
         assert np.all(np.array(list(overlay.values())) > 0)
+
+
+def test_a_gathers_time_goes_to_the_op_that_needs_it():
+    mesh = make_mesh(data=8)
+    x, w = normal(0, (512, 64), mesh, P("data")), normal(1, (64, 16), mesh, P("data"))
+    report = sv.explore(layer, x, w)
+    session = Session(report)
+    session.handle("run.start", {"reports": [0], "reference": False, "backends": [], "budget": 0.01})
+    profile = session.views[0].panel("run")._runs.results[0].profile
+    [gather] = [time for time in profile.ops if time.collective]
+    [dot] = [op for op in report.program.ops if op.role == "dot"]
+    assert gather.op.role == "all-gather" and gather.source == dot.source
+    assert session.handle("run.overlay", {})[dot.index] > gather.seconds
 
 
 def test_the_run_tab_says_why_a_compiled_file_cannot_run(args):

@@ -42,3 +42,15 @@ export function picker(columns, rows, first, picked) {
   pick(first);
   return h("table", "sv-table", h("thead", {}, h("tr", {}, columns.map(([name, , numeric]) => h("th", { class: numeric && "sv-number" }, name)))), bodies);
 }
+
+/** @param {number} seconds */
+function duration(seconds) {
+  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e-3, "ms"] : [1e-6, "µs"];
+  return `${Number((seconds / Number(scale)).toPrecision(3))} ${unit}`;
+}
+
+/** Lays this report's times over its Graph and Source tabs. @param {import("../app.js").App} app */
+export async function showTimes(app) {
+  const byOp = await app.request("run.overlay");
+  app.setOverlay(byOp && { label: "time on the average device", byOp, format: duration });
+}

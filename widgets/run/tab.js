@@ -2,22 +2,11 @@
 
 import { button, checkbox, failure, fill, h, load, notice } from "../dom.js";
 import { comparison } from "./comparison.js";
+import { showTimes } from "./parts.js";
 
 /** @typedef {import("../app.js").App} App */
 
 const BUDGETS = [[0, "results only"], [2, "time for 2 s"], [10, "time for 10 s"], [60, "time for 1 min"]];
-
-/** @param {number} seconds */
-function duration(seconds) {
-  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e-3, "ms"] : [1e-6, "µs"];
-  return `${Number((seconds / Number(scale)).toPrecision(3))} ${unit}`;
-}
-
-/** Lays this report's times over its Graph and Source tabs. @param {App} app */
-async function showTimes(app) {
-  const byOp = await app.request("run.overlay");
-  app.setOverlay(byOp && { label: "time on the average device", byOp, format: duration });
-}
 
 /**
  * `app.emit("add-variant", number)` follows `app.showTab("Run")` when a what-if asks to be compared with

@@ -2,7 +2,7 @@
 
 import { chart } from "../chart.js";
 import { button, clickable, failure, fill, h, load } from "../dom.js";
-import { picker, verdict } from "./parts.js";
+import { picker, showTimes, verdict } from "./parts.js";
 
 /** @typedef {import("./parts.js").Source} Source */
 
@@ -56,7 +56,7 @@ function ranking(source, title, rows) {
 /** @param {Source} source @param {any} variant */
 function profile(source, { name, profile, report }) {
   const { app } = source;
-  const overlaid = app && report === app.header.report && ["Graph", "Source"].map((tab) => button(`Times in ${tab}`, () => app.showTab(tab)));
+  const overlaid = app && report === app.header.report && ["Graph", "Source"].map((tab) => button(`Times in ${tab}`, () => showTimes(app).then(() => app.showTab(tab))));
   return h(
     "section",
     {},

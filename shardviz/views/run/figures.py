@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..._words import byte_size, clipped
-from ...execute.profile import Event, Profile
 from ...execute.results import HeatMap, Output, Result
-from ...execute.summary import SIMULATED, duration, time_unit
+from ...execute.summary import SIMULATED, time_unit
 from ..charts import ACCENT, NEUTRAL, TRAFFIC, Figure, label
 from ..palette import Palette
 
 MUTED, PROBLEM = "var(--sv-muted)", "var(--sv-problem)"
-_GRID = {"gridcolor": "var(--sv-line)", "zerolinecolor": NEUTRAL}
+GRID = {"gridcolor": "var(--sv-line)", "zerolinecolor": NEUTRAL}
 _TITLE = {"standoff": 6, "font": {"size": 11}}
 _MOST_POINTS = 200
-_MOST_EVENTS = 4000
-_MOST_DEVICES = 32
 
 
-def _rows(names: Sequence[str]) -> dict[str, Any]:
+def row_axis(names: Sequence[str]) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(names))), "ticktext": [label(clipped(name, 28)) for name in names]}
     bare = {
         "showgrid": False,
@@ -33,7 +30,7 @@ def _rows(names: Sequence[str]) -> dict[str, Any]:
     return {"range": [len(names) - 0.4, -0.6], **ticks, **bare}
 
 
-def _caption(text: str, x: float, y: float = 1, **more: Any) -> dict[str, Any]:
+def caption(text: str, x: float, y: float = 1, **more: Any) -> dict[str, Any]:
     anchors = {"xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
     return {"text": text, "x": x, "y": y, "showarrow": False, **anchors, **more}
 
@@ -49,7 +46,7 @@ def traffic_by_axes(result: Result) -> dict[tuple[str, ...], int]:
     return totals
 
 
-def _over(axes: tuple[str, ...], palette: Palette) -> dict[str, Any]:
+def axes_marker(axes: tuple[str, ...], palette: Palette) -> dict[str, Any]:
     """The colour of the first axis, with stripes in that of the second."""
     marker: dict[str, Any] = {"color": palette.variable(axes[0]) if axes else TRAFFIC}
     if len(axes) > 1:
@@ -74,7 +71,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
             "x": [parts.get(axes, 0) for parts in traffic],
             "xaxis": "x3",
             "name": label(" × ".join(axes) or "devices"),
-            "marker": _over(axes, palette),
+            "marker": axes_marker(axes, palette),
             "customdata": [byte_size(parts.get(axes, 0)) for parts in traffic],
             "hovertemplate": "%{customdata}",
         }
@@ -83,10 +80,10 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     timed = bool(times)
     domains = ([0, 0.5], [0.56, 0.76], [0.8, 1]) if timed else ([0, 0.001], [0.002, 0.48], [0.52, 1])
     captions = ["<b>Time of one call</b>" * timed, "<b>Peak memory</b> / device", "<b>Traffic</b> / device"]
-    annotations = [_caption(text, domain[0]) for text, domain in zip(captions, domains) if text]
+    annotations = [caption(text, domain[0]) for text, domain in zip(captions, domains) if text]
     if any(result.simulated and result.samples for result in results):
         annotations.append(
-            _caption(SIMULATED, 0, 0, yanchor="top", yshift=-26, font={"color": MUTED, "size": 11})
+            caption(SIMULATED, 0, 0, yanchor="top", yshift=-26, font={"color": MUTED, "size": 11})
         )
 
     def sizes(values: Sequence[int | None], axis: str) -> dict[str, Any]:
@@ -105,10 +102,10 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
         "height": 84 + 40 * len(results),
         "margin": {"l": 8, "r": 8, "t": 26, "b": 50},
         "barmode": "stack",
-        "xaxis": time_axis | _GRID,
+        "xaxis": time_axis | GRID,
         "xaxis2": hidden(peaks, domains[1]),
         "xaxis3": hidden(totals, domains[2]),
-        "yaxis": _rows([result.name for result in results]),
+        "yaxis": row_axis([result.name for result in results]),
         "showlegend": True,
         "legend": {
             "orientation": "h",
@@ -192,64 +189,3 @@ def heat_map(output: Output, heat: HeatMap) -> Figure:
         },
     }
     return {"data": [errors, mismatches], "layout": layout}
-
-
-def timeline(result: Result, profile: Profile, palette: Palette) -> Figure:
-    devices = list(profile.devices)[:_MOST_DEVICES]
-    rows = {device: row for row, device in enumerate(devices)}
-    events = [event for event in profile.events if event.device in rows]
-    span = max(event.start + event.seconds for event in events)
-    scale, unit = time_unit(span)
-    axes_of = {c.name.lstrip("%"): c.axes for c in (result.report.collectives if result.report else ())}
-    kinds: dict[tuple[str, ...] | None, list[Event]] = {None: []}
-    for event in _coarsened(events, span) if len(events) > _MOST_EVENTS else events:
-        kinds.setdefault(axes_of.get(event.op, ()) if event.collective else None, []).append(event)
-    data = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": "compute" if axes is None else label(f"collectives over {' × '.join(axes) or 'devices'}"),
-            "y": [rows[event.device] for event in group],
-            "base": [event.start / scale for event in group],
-            "x": [event.seconds / scale for event in group],
-            # Collectives are thinner, so that colour is not the only sign.
-            "width": 0.78 if axes is None else 0.4,
-            "marker": ({"color": "var(--sv-edge)"} if axes is None else _over(axes, palette))
-            | {"line": {"width": 0}},
-            "customdata": [event.op for event in group],
-            "hovertext": [f"{label(event.op)}: {duration(event.seconds)}" for event in group],
-            "hoverinfo": "text",
-        }
-        for axes, group in kinds.items()
-    ]
-    totals = [profile.devices[device] for device in devices]
-    right = {"overlaying": "y", "side": "right"}
-    split = _rows([f"{duration(total.compute)} + {duration(total.collectives)}" for total in totals]) | right
-    layout = {
-        "height": 64 + 20 * len(devices),
-        "margin": {"l": 8, "r": 130, "t": 24, "b": 26},
-        "barmode": "overlay",
-        "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        "xaxis": {"ticksuffix": f" {unit}", "range": [0, span / scale], **_GRID},
-        "yaxis": _rows([f"device {device}" for device in devices]),
-        "yaxis2": split,
-        "annotations": [_caption("compute + collectives", 1, font={"color": MUTED, "size": 11}, xshift=4)],
-    }
-    # Plotly draws an axis only if a trace uses it.
-    anchor = {"type": "scatter", "x": [], "y": [], "yaxis": "y2", "showlegend": False}
-    return {"data": [*data, anchor], "layout": layout}
-
-
-def _coarsened(events: list[Event], span: float) -> list[Event]:
-    """Joins the events that are too short to see, which a browser would take seconds to draw."""
-    slot = span * 4 * len({event.device for event in events}) / _MOST_EVENTS
-    groups: dict[tuple[int, bool, int], list[Event]] = defaultdict(list)
-    for event in events:
-        groups[event.device, event.collective, int(event.start / slot)].append(event)
-    return [
-        max(group, key=lambda event: event.seconds)._replace(
-            start=group[0].start, seconds=sum(event.seconds for event in group)
-        )
-        for group in groups.values()
-    ]

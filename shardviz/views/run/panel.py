@@ -3,14 +3,17 @@
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ..._errors import ShardvizError
 from ..._words import clipped
 from ...execute.comparison import Comparison
+from ...execute.profile import OpTime, representative
 from ...execute.progress import throttled
 from ...execute.results import Result
 from ...model import Op, Source
+from ..links import Links
 from ..panels.panel import Json, Panel
 from .view import ComparisonView
 
@@ -40,6 +43,7 @@ class RunPanel(Panel):
     def __init__(self, view: "ReportView") -> None:
         super().__init__(view)
         self._session = view.session
+        self._links_of = lru_cache(maxsize=1)(Links)
         self._runs: _Runs = view.session.views[0].panel("run")._runs if view.number else _Runs()
 
     def choices(self) -> Json:
@@ -121,14 +125,31 @@ class RunPanel(Panel):
             raise ShardvizError("Nothing has been run yet. Press Run.")
         return ComparisonView(self._runs.comparison, self._view.palette, self._selection)
 
-    def _selection(self, result: Result, thing: Op | Source) -> str | None:
+    def _selection(self, result: Result, thing: OpTime | Source) -> str | None:
         """Only an op of this report's own run is an op of its graph. Any variant's has a line."""
-        links = self._view.links
         own = result is self._runs.results.get(self._view.number)
-        if own and isinstance(thing, Op) and (op := links.in_program(thing)):
+        if own and isinstance(thing, OpTime) and (op := self._drawn_at(result, thing)):
             return self._identify(op)
-        source = thing.source if isinstance(thing, Op) else thing
-        return self._identify(source) if source in links.ops_by_line else None
+        source = thing.source if isinstance(thing, OpTime) else thing
+        return self._identify(source) if source in self._view.links.ops_by_line else None
+
+    def _drawn_at(self, result: Result, time: OpTime) -> Op | None:
+        """A collective's time goes where the graph draws that collective."""
+        if time.op is None or result.report is None:
+            return None
+        links = self._view.links
+        # A file's report is of a compile in the worker, and what ran was compiled again here.
+        ran = links if result.report is self._report else self._links_of(result.report)
+        collective = (
+            next((c for c in result.report.collectives if c._op is time.op), None)
+            if time.collective
+            else None
+        )
+        for place in ran.places_of(collective) if collective else ():
+            op = place if isinstance(place, Op) else (place.inner or place).producer
+            if op:
+                return op if ran is links else links.in_program(op)
+        return links.in_program(representative(time.op))
 
     def overlay(self) -> dict[int, float] | None:
         """The seconds of each op of this report, by its index, if the report has been profiled."""
@@ -136,9 +157,9 @@ class RunPanel(Panel):
         if not result or not result.profile:
             return None
         seconds: dict[int, float] = defaultdict(float)
-        for compiled, share in result.profile.shares():
-            if op := self._view.links.in_program(compiled):
-                seconds[op.index] += share
+        for time in result.profile.ops:
+            if op := self._drawn_at(result, time):
+                seconds[op.index] += time.seconds
         return seconds
 
 

@@ -8,14 +8,15 @@ from ...execute import summary
 from ...execute.comparison import Comparison
 from ...execute.profile import OpTime, Profile, representative
 from ...execute.results import Output, Result
-from ...model import Op, Source
+from ...model import Source
 from ..palette import Palette
 from ..source_text import code_at, place_label
 from . import figures
+from .timeline import timeline
 
 Json = dict[str, Any]
 # What a click on one of a variant's ops or lines selects in the explorer, if anything.
-Selector = Callable[[Result, Op | Source], str | None]
+Selector = Callable[[Result, OpTime | Source], str | None]
 _MOST_OUTPUTS = 200
 _MOST_ROWS = 6
 
@@ -131,14 +132,14 @@ class ComparisonView:
 
         def op_row(time: OpTime) -> Json:
             op = time.op and representative(time.op)
-            place = place_label(op.source) if op and op.source else ""
+            place = place_label(time.source) if time.source else ""
             kind = op.role if op and op.role not in time.name else ""
             row = {"name": time.name, "detail": " · ".join(filter(None, [kind, place]))}
             return (
                 row | timed(time.seconds) | {"collective": time.collective, "select": selects.get(time.name)}
             )
 
-        selects = {t.name: self._select(result, representative(t.op)) for t in profile.ops if t.op}
+        selects = {t.name: self._select(result, t) for t in profile.ops}
         lines = [
             {
                 "name": code_at(source)[:120],
@@ -150,7 +151,7 @@ class ComparisonView:
         ]
         return {
             "split": f"{1 - waiting / total:.0%} compute, {waiting / total:.0%} collectives",
-            "timeline": figures.timeline(result, profile, self._palette),
+            "timeline": timeline(result, profile, self._palette),
             "ops": [op_row(time) for time in profile.ops[:_MOST_ROWS]],
             "lines": lines,
             "selects": {name: selection for name, selection in selects.items() if selection},

@@ -45,6 +45,7 @@ def assign_stages(
     import jax
 
     from ._report.call import Call
+    from .compiler.ifrt.lowering import self_contained_text
     from .compiler.live import whole_stacks
 
     _check(meshes)
@@ -58,13 +59,11 @@ def assign_stages(
     leaves, tree = jax.tree.flatten((args, kwargs))
     shardings = [getattr(leaf, "sharding", None) for leaf in leaves]
     spec_args, spec_kwargs = tree.unflatten([_spec(*pair, traced_on) for pair in zip(leaves, shardings)])
-    platform = jax.export.default_export_platform()
-    jitted = jax.jit(function, keep_unused=True)
     with whole_stacks(), jax.sharding.use_abstract_mesh(traced_on):
-        lowered = jitted.trace(*spec_args, **spec_kwargs).lower(lowering_platforms=(platform,))
+        text = self_contained_text(jax.jit(function, keep_unused=True).trace(*spec_args, **spec_kwargs))
     partitioned, payload = COMPILER.call(
         "ifrt.partition.partition",
-        lowered.as_text(debug_info=True),
+        text,
         {name: [(str(axis), size) for axis, size in mesh.shape.items()] for name, mesh in distinct.items()},
         homes,
         [symbol_safe(names.get(getattr(sharding, "mesh", None), "")) or None for sharding in shardings],

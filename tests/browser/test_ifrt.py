@@ -15,6 +15,7 @@ CELLS = [
 
 def test_transfers_atoms_passes_and_versions(notebook):
     lab = notebook(CELLS)
+    lab.page.get_by_text("| Idle").wait_for()
 
     explorer = lab.run(0)
     tab = open_tab(explorer, "IFRT")

@@ -112,3 +112,24 @@ def test_an_atom_opens_as_a_report_with_its_collectives():
     assert sorted(map(sorted, collective.groups)) == [[4, 5], [6, 7]]
     with pytest.raises(sv.ShardvizError, match="p0_encode"):
         program.atom("nothing")
+
+
+def test_arrays_that_a_stage_closes_over_stay_in_the_program_through_every_pass():
+    table = np.random.default_rng(1).normal(size=(8, 400)).astype("float32")
+
+    def model(x):
+        return sv.stage("b", jnp.sin)(sv.stage("a", lambda x: x @ table)(x))
+
+    x = numbers()[0]
+    program = sv.assign_stages(model, {"a": mesh_on(0), "b": mesh_on(4)}, x)
+    assert len(program.inputs) == 1
+    outlined = next(step for step in sv.explore(program).steps if "outline" in step.name)
+    for form in (program, outlined.program):
+        assert_runs_as_jax(form, model, x)
+
+
+def test_a_host_callback_is_drawn_but_not_run():
+    noisy = sv.stage("a", lambda x: (jax.debug.print("hello"), x + 1)[1])
+    program = sv.assign_stages(noisy, {"a": mesh_on(0)}, numbers()[0])
+    with pytest.raises(sv.ShardvizError, match="cannot call back into Python"):
+        sv.run(program)

@@ -33,9 +33,7 @@ def partition(
     main = functions(module)["main"]
     signature = ir.FunctionType(main.attributes["function_type"].value)
     if len(signature.inputs) != len(inputs):
-        raise ShardvizError(
-            "The function has effects or hoisted constants, which stages cannot. Remove them."
-        )
+        raise ShardvizError("The function has ordered effects, which no stage can have. Remove them.")
     names = [argument.location for argument in main.regions[0].blocks[0].arguments]
     extension = partitioner()
     try:

@@ -90,6 +90,10 @@ class Interpreter:
                 )
         for value in program.data([*program.inputs, *(result for op in ops for result in op.results)]):
             self._placement.check(value.name, program.arrays[value])
+        for op in program.ops:
+            if "_python_" in op.attributes.get("call_target_name", ""):
+                where = f" at {op.source}" if op.source else ""
+                raise ShardvizError(f"An atom cannot call back into Python, as one does{where}. Remove that.")
         needed = {program.callees[op][-1] for op in ops if op.kind == "ifrt.CallLoadedExecutable"}
         if unbound := sorted(name for name in needed if not callable(self._bindings.get(name))):
             raise ShardvizError(

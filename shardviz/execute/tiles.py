@@ -22,7 +22,9 @@ def comparable(leaf: Any) -> Any:
     if is_key(leaf):
         return jax.random.key_data(leaf)
     if not isinstance(leaf, jax.Array):
-        return jax.device_put(leaf)
+        # The gradient of an integer has a shape and no values.
+        empty = getattr(leaf, "dtype", None) == jax.dtypes.float0
+        return jax.device_put(np.zeros(leaf.shape, bool) if empty else leaf)
     spec = getattr(leaf.sharding, "spec", None)
     if spec is not None and spec.unreduced:
         summed = leaf.sharding.update(spec=jax.sharding.PartitionSpec(*spec.partitions))

@@ -47,17 +47,18 @@ def time_in_turns(
             timings.errors[name] = error
             return []
 
-    # The warm-up also tells how many calls fit in a turn.
     warm = team.agree({name: min(calls(name, 1), default=budget) for name in timers})
-    turn_seconds = budget / _WANTED_ROUNDS / len(timers)
-    counts = {name: max(1, min(_MOST_CALLS_IN_TURN, int(turn_seconds / warm[name]))) for name in timers}
+    quick = [name for name in timers if warm[name] < _COLD_START_MATTERS_BELOW]
+    warm |= team.agree({name: min(calls(name, 2), default=warm[name]) for name in quick})
+    # One count for all: among stalls, the median of a few calls is not that of many.
+    count = max(1, min(_MOST_CALLS_IN_TURN, int(budget / _WANTED_ROUNDS / sum(warm.values()))))
     shuffler = random.Random(0)
     for done in range(1, _MOST_ROUNDS + 1):
         round_start = clock()
         running = [name for name in timers if name not in timings.errors]
         for name in shuffler.sample(running, len(running)):
-            untimed = int(len(running) > 1 and warm[name] < _COLD_START_MATTERS_BELOW)
-            timings.rounds[name].append(calls(name, untimed + counts[name])[untimed:])
+            untimed = int(len(running) > 1 and name in quick)
+            timings.rounds[name].append(calls(name, untimed + count)[untimed:])
         now = clock()
         progress(min(1.0, max((now - start) / budget, done / _MOST_ROUNDS), done / _FEWEST_ROUNDS))
         finished = done >= _FEWEST_ROUNDS and now + (now - round_start) > start + budget

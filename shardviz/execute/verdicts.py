@@ -129,4 +129,4 @@ class Baseline:
 def _kind(leaf: Any) -> str:
     if is_key(leaf):
         return str(leaf.dtype)
-    return "float" if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact) else "integer"
+    return "float" if jnp.issubdtype(comparable(leaf).dtype, jnp.inexact) else "integer"

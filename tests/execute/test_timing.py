@@ -69,6 +69,7 @@ def test_variants_take_turns_within_the_budget():
     timings = machine.time(1.0)
     assert 0.9 < machine.now <= 1.0
     assert set(timings.samples("a")) == {0.001} and set(timings.samples("b")) == {0.004}
+    assert len(timings.samples("a")) == len(timings.samples("b"))
     assert len(timings.medians("a")) == len(timings.medians("b")) >= 20
     assert len(list(itertools.groupby(machine.calls))) > 20
     assert machine.shown == sorted(machine.shown) and machine.shown[-1] > 0.9

@@ -163,6 +163,15 @@ def test_keys_compare_by_their_bits_and_their_kind():
     assert judged(keys, jax.random.key_data(keys)).verdict == "different"
 
 
+def test_outputs_of_unusual_types():
+    def unusual(x, count):
+        no_gradient = jax.grad(lambda count: x.sum(), allow_int=True)(count)
+        return no_gradient, x.astype(jnp.int4), x.astype(jnp.float8_e4m3fn)
+
+    found = sv.compare({str(n): (unusual, (np.full(4, n, np.float32), 1)) for n in (1, 4)}, budget=0)
+    assert [output.verdict for output in found["4"].outputs] == ["identical", "different", "different"]
+
+
 def test_an_unreduced_output_is_its_sum():
     mesh = make_mesh(AxisType.Explicit, model=8)
     args = normal(0, (4, 64), mesh, P(None, "model")), normal(1, (64, 4), mesh, P("model"))

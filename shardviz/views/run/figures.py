@@ -152,15 +152,20 @@ def _times(result: Result, row: int, scale: float, unit: str) -> list[dict[str, 
 def heat_map(output: Output, heat: HeatMap) -> Figure:
     rank = len(output.shape)
     finite = np.isfinite(heat.errors)
+    largest = float(heat.errors.max(where=finite, initial=0)) or 1
     steps = {"x0": 0, "dx": heat.columns_per_cell, "y0": 0, "dy": heat.rows_per_cell}
     blocks = "Largest error in the block at" if heat.rows_per_cell * heat.columns_per_cell > 1 else "Error at"
     errors = {
         "type": "heatmap",
         "z": np.where(finite, heat.errors, None).tolist(),  # type: ignore[call-overload]
         "zmin": 0,
-        "zmax": float(heat.errors.max(where=finite, initial=0)) or 1,
+        "zmax": largest,
         "colorscale": [[0, "var(--sv-raised)"], [1, ACCENT if output.verdict == "rounding" else PROBLEM]],
-        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".2~g"},
+        "colorbar": {
+            "thickness": 10,
+            "outlinewidth": 0,
+            "tickformat": ".2~g" if 1e-3 < largest < 100 else ".1~e",
+        },
         "hovertemplate": f"{blocks} row %{{y}}, column %{{x}}: %{{z:.3g}}<extra></extra>",
         "hoverongaps": False,
         **steps,

@@ -6,12 +6,8 @@ from collections.abc import Iterable
 def byte_size(count: float | None) -> str:
     if count is None:
         return "unknown"
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if abs(count) < 1024:
-            break
-        count /= 1024
-    else:
-        unit = "PiB"
+    power = min(5, max(0, int(abs(count)).bit_length() - 1) // 10)
+    count, unit = count / 1024**power, ("B", "KiB", "MiB", "GiB", "TiB", "PiB")[power]
     return f"{count:.0f} {unit}" if abs(count) >= 100 else f"{count:.3g} {unit}"
 
 

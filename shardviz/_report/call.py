@@ -10,6 +10,8 @@ import jax
 
 from .._errors import ShardvizError
 from ..compiler.live import whole_stacks
+from ..model import Value
+from ..read.jax_objects import array_type, read_jax_sharding
 from .refusals import explain_refusal
 
 
@@ -35,10 +37,17 @@ class Call:
         except ShardvizError:
             raise
         except Exception as error:
-            leaves = dict(zip(self.names, jax.tree.leaves((args, kwargs))))
-            raise ShardvizError(explain_refusal(error, self._function, leaves)) from error
+            raise ShardvizError(explain_refusal(error, self._function, self.placed())) from error
         # Flax's and Equinox's jit wrap it.
         return getattr(lowered, "lowered", lowered)
+
+    def placed(self) -> list[Value]:
+        """The arguments that are committed to devices."""
+        return [
+            Value(name, array_type(spec), read_jax_sharding(spec.sharding, rank=len(spec.shape)))
+            for name, spec in zip(self.names, self._specs)
+            if isinstance(spec, jax.ShapeDtypeStruct) and isinstance(spec.sharding, jax.sharding.Sharding)
+        ]
 
     def lower_with(self, shardings: Mapping[str, Any]) -> tuple["Call", Any]:
         """Traces again with some arguments, by name, placed otherwise."""

@@ -9,11 +9,12 @@ from ..compiler.worker import COMPILER
 from ..model import Mesh, Program, Sharding
 from ..read.dump_folder import Dumps, Text
 from ..read.hlo import read_hlo
-from ..read.locate import locate
+from ..read.lineage import as_before_inlining
+from ..read.locate import locate, mark_wrappers
 from ..read.mlir import MlirReader, read_mlir
 from ..read.signature import copy_signature
 from .compilation import Compilation, Lowering
-from .shardy_steps import dumped_shardy_steps, replayed_steps, shardy_pipeline
+from .shardy_steps import dumped_shardy_steps, replay_start, replayed_steps, shardy_pipeline
 from .step import Step
 from .xla_steps import xla_steps
 
@@ -121,8 +122,13 @@ class DumpEvidence(Evidence):
     @once
     def program(self) -> Program:
         program = self._propagated()
+        mark_wrappers(program)
         if program is not self.given:
-            program.name, program.modules = self.given.name, self.given.modules
+            program.name, program.modules, program.unused = (
+                self.given.name,
+                self.given.modules,
+                self.given.unused,
+            )
             program.warnings = self.given.warnings + program.warnings
             program.original = lambda: self.given
         if program is not self.given or program.device_count == 1:
@@ -148,17 +154,24 @@ class DumpEvidence(Evidence):
 
     @once
     def compiled(self) -> Program | None:
-        return self._optional(self.dumps().last)
+        compiled = self._optional(self.dumps().last)
+        if compiled:
+            known = {op.lineage for op in self.program.ops}
+            for op in compiled.ops:
+                op.lineage = as_before_inlining(op.lineage, known)
+        return compiled
 
     def _trace_input(self) -> tuple[str | bytes, list[str]] | None:
-        text = self.shardy_dumps().shardy.get("before_propagation")
-        return (text(), shardy_pipeline().through_propagation) if text else None
+        before, after = map(self.shardy_dumps().shardy.get, ("before_propagation", "after_propagation"))
+        return (
+            (replay_start(before, after), shardy_pipeline().through_propagation) if before and after else None
+        )
 
     @once
     def trace(self) -> Program | None:
-        if not (start := self._trace_input()):
-            return None
         try:
+            if not (start := self._trace_input()):
+                return None
             with gc_paused():
                 module = COMPILER.call("passes.trace", *start)
                 return self._located(

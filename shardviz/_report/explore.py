@@ -40,7 +40,7 @@ def explore(target: Any, /, *args: Any, **kwargs: Any) -> Report:
         evidence = targets.exported_evidence(target, args, kwargs)
     elif callable(target):
         call = Call(target, args, kwargs)
-        evidence = targets.live_evidence(LiveLowering(call.lower(args, kwargs)))
+        evidence = targets.live_evidence(LiveLowering(call.lower(args, kwargs)), call.placed())
     else:
         evidence = targets.file_evidence(target, args, kwargs)
     return Report(propagated(evidence), call)

@@ -68,7 +68,7 @@ def _mlir_results(text: str) -> list[int]:
 def introducing_step(steps: Sequence[Step], start: int, op: Op) -> int | None:
     """Walks back from `steps[start]`, which has an op like this one. None if it was there from the first."""
     program = steps[start].program
-    alike = [other for other in program.ops if other.lineage == op.lineage and other.role == op.role]
+    alike = [other for other in program.ops if other.lineage.endswith(op.lineage) and other.role == op.role]
     current = max(alike, key=lambda other: other.name == op.name, default=None)
     if current is None:
         return None

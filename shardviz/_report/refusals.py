@@ -2,25 +2,17 @@
 
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from .._words import clipped, code_list
-from ..model import Frame, Mesh, Stack
-from ..read.jax_objects import array_type, read_jax_sharding
+from ..model import Frame, Mesh, Stack, Value
 
 _MOST_ARGUMENTS = 8
 
 
-def explain_refusal(error: Exception, function: Any, leaves: Mapping[str, Any]) -> str:
-    placed = {
-        name: (array_type(leaf), read_jax_sharding(leaf.sharding, rank=len(leaf.shape)))
-        for name, leaf in leaves.items()
-        if isinstance(getattr(leaf, "sharding", None), jax.sharding.Sharding)
-        and getattr(leaf, "committed", True)
-    }
+def explain_refusal(error: Exception, function: Any, arguments: Sequence[Value]) -> str:
+    placed = {value.name: (value.type, value.sharding) for value in arguments if value.sharding}
     said = f"{type(error).__name__}: {str(error).strip()[:1500]}"
     lines = [f"JAX cannot lower {getattr(function, '__name__', 'the function')}{_place(error)}."]
     by_mesh: dict[tuple[int, ...], tuple[Mesh, list[str]]] = {}

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from ..analysis.collectives import Collective
 from ..analysis.findings import Finding, find_findings
 from ..analysis.memory import Memory, find_memory
 from ..analysis.provenance import Why
-from ..model import Op, Program, Value
+from ..model import Mesh, Op, Program, Value
 from .evidence import CompileEvidence, Evidence
 from .step import Step
 from .summary import as_dict, as_text
@@ -126,8 +127,18 @@ class Report:
         return sum(collective.traffic for collective in self.collectives)
 
     @property
-    def _input_bytes(self) -> int:
-        return sum(value.bytes() or 0 for value in self.program.inputs)
+    def _input_bytes(self) -> int | None:
+        """On the fullest device. None if a size is not known."""
+        by_mesh: Counter[Mesh | None] = Counter()
+        for value in self.program.inputs:
+            if (size := value.bytes()) is None and value.type.is_array:
+                return None
+            by_mesh[value.sharding.mesh if value.sharding else None] += size or 0
+        everywhere = by_mesh.pop(None, 0)
+        held: Counter[int] = Counter()
+        for mesh, size in by_mesh.items():
+            held.update(dict.fromkeys(mesh.device_ids if mesh else (), size))
+        return everywhere + max(held.values(), default=0)
 
     def __str__(self) -> str:
         return as_text(self)

@@ -78,6 +78,11 @@ def replayed_steps(start: str | bytes, passes: Iterable[str], read: Reader, note
         yield step
 
 
+def replay_start(before: Text, after: Text) -> str | bytes:
+    start: str | bytes = COMPILER.call("passes.with_xla_rules", before(), after())
+    return start
+
+
 def dumped_shardy_steps(dumps: Dumps, read: Reader, lowered: bytes | None) -> list[Step]:
     """The replay from XLA's own dump, if it ends where XLA's run ended; otherwise the dumps alone."""
     before, after = dumps.shardy.get("before_propagation"), dumps.shardy.get("after_propagation")
@@ -85,7 +90,9 @@ def dumped_shardy_steps(dumps: Dumps, read: Reader, lowered: bytes | None) -> li
         return []
     pipeline = shardy_pipeline()
     try:
-        steps = list(replayed_steps(before(), pipeline.propagating + pipeline.exporting, read))
+        steps = list(
+            replayed_steps(replay_start(before, after), pipeline.propagating + pipeline.exporting, read)
+        )
         expected = COMPILER.call("snapshot.printed", after())
     except ShardvizError:
         return []

@@ -1,13 +1,14 @@
 """From what `explore` was given to the evidence about it."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from .._errors import ShardvizError
 from .._words import code_list
 from ..compiler.simulated import SIMULATOR, SimulatedLowering
 from ..compiler.worker import COMPILER
-from ..model import ArrayType, Program
+from ..model import ArrayType, Program, Value
 from ..read.hlo import read_hlo
 from ..read.jax_objects import array_type, read_jax_sharding
 from ..read.load import as_path, load, open_dumps
@@ -67,10 +68,17 @@ def simulated_evidence(lowering: SimulatedLowering, like: Program) -> Evidence:
     return CompileEvidence(lowering, read_given)
 
 
-def live_evidence(lowering: Any) -> Evidence:
+def live_evidence(lowering: Any, arguments: Sequence[Value] = ()) -> Evidence:
+    """`arguments` are the placed ones of the call, which know what JAX forgets of those that it drops."""
+
     def read_given() -> Program:
         signature = lowering.signature()
-        return apply_signature(read_mlir(lowering.payload, signature.assignment, signature.mesh), signature)
+        unused = [value for value in arguments if value.name in signature.unused]
+        meshes = (value.sharding.mesh for value in unused if value.sharding)
+        mesh = signature.mesh or next((m for m in meshes if list(m.device_ids) == signature.assignment), None)
+        given = apply_signature(read_mlir(lowering.payload, signature.assignment, mesh), signature)
+        given.unused = unused
+        return given
 
     if lowering.devices:
         return CompileEvidence(lowering, read_given)
@@ -127,7 +135,11 @@ def specialized(program: Program, args: tuple[Any, ...]) -> Program:
         if any(None in (value.shape or ()) for value in takes):
             payload = COMPILER.call("signature_edits.refined", payload, [type_.shape for type_ in types])
     except ShardvizError as error:
-        raise ShardvizError(f"{program.name} does not take arguments of these shapes. {error}") from None
+        declared = ", ".join(f"`{value.name}`: {value.type}" for value in takes)
+        given_types = ", ".join(map(str, types))
+        raise ShardvizError(
+            f"{program.name} takes {declared}, which {given_types} does not fit.\n{error}"
+        ) from None
     placed = {
         index - len(leaves): read_jax_sharding(leaf.sharding)
         for index, leaf in enumerate(leaves)

@@ -94,9 +94,8 @@ def recompiled(
             {program.inputs[i].name: lowering.jax_sharding(s) for i, s in inputs.items()}
         )
         lowering, inputs = LiveLowering(lowered), {}
-    return live_evidence(
-        lowering.resharded(inputs, outputs, donated) if inputs or outputs else lowering
-    ), call
+    changed = lowering.resharded(inputs, outputs, donated) if inputs or outputs else lowering
+    return live_evidence(changed, program.unused), call
 
 
 @dataclass(repr=False)
@@ -109,7 +108,7 @@ class Changes:
     # By kind and axes, such as "all-gather over data": how many there are.
     collectives: dict[str, tuple[int, int]]
     traffic: tuple[int, int]
-    input_bytes: tuple[int, int]
+    input_bytes: tuple[int | None, int | None]
     peak: tuple[int | None, int | None]
     fixed: list[Finding]
     introduced: list[Finding]

@@ -1,5 +1,6 @@
 """Operands of one op whose shardings cannot both be kept."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -26,6 +27,15 @@ def rule_of(op: Op) -> FactorRule | None:
         return None
     factors = tuple((f"z_{d}",) for d in range(len(shape)))
     return FactorRule((factors,) * len(op.operands), (factors,))
+
+
+def works_along(op: Op, value: Value, dimensions: Iterable[int]) -> bool:
+    """Whether the op needs one of these dimensions of its operand together, as a sort or a running total does."""
+    rule = rule_of(op)
+    if not rule or value not in op.operands:
+        return op.role == "reduce-window"
+    factors = rule.operands[op.operands.index(value)]
+    return any((rule.whole | rule.permuted).intersection(factors[d]) for d in dimensions if d < len(factors))
 
 
 def _extends(one: tuple[Axis, ...], other: tuple[Axis, ...]) -> bool:

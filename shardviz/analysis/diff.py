@@ -35,7 +35,17 @@ def without_noise(line: str) -> str:
     return _NOISE.sub("", line)
 
 
-def _bare(line: str) -> str:
+def _bare(line: str, op: Op | None = None) -> str:
+    if op and "%" not in line:
+        # HLO may be printed with nothing to mark a name.
+        names = {
+            op.name,
+            *(v.producer.name for v in op.operands if v.producer),
+            *(r.name for r in op.regions),
+        }
+        line = re.sub(
+            r"[\w.-]+(?![\w.(\[=-])", lambda word: "%" + word[0] if word[0] in names else word[0], line
+        )
     line = _NAME.sub("%", without_noise(line)).strip().removeprefix("ROOT ")
     return _PARAMETER_NAME.sub("", line) if line.endswith("{") and line.startswith(("%", "ENTRY")) else line
 
@@ -132,9 +142,9 @@ class Diff:
 
     def _line_changed(self, old: int, new: int) -> bool:
         left, right = self.before.lines[old], self.after.lines[new]
-        if left != right and _bare(left) != _bare(right):
-            return True
         old_op, new_op = self.before.op_at.get(old), self.after.op_at.get(new)
+        if left != right and _bare(left, old_op) != _bare(right, new_op):
+            return True
         return bool(old_op and new_op and self._rewired(old_op, new_op))
 
     def unified(self, context: int = 2) -> str:

@@ -47,6 +47,8 @@ def match_ops(before: Program, after: Program, *, same_compile: bool = True) -> 
             pair_by(lambda op: (op.name, op.kind, op.lineage))
         pair_by(lambda op: (identity(op), _role(op), _types(op)) if op.lineage else None)
         pair_by(lambda op: (identity(op), _role(op)) if op.lineage else None)
+        # Inlining puts the call's tag before the op's own.
+        pair_by(lambda op: (op.lineage.rpartition("#")[2], _role(op)) if "#" in op.lineage else None)
     else:
         pair_by(lambda op: (op.scope, op.stack.frames[:1], _role(op), _types(op)) if op.source else None)
     # What the tags tell apart stays apart, within one IR. Between two, XLA gives some ops new names.

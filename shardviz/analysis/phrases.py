@@ -38,8 +38,9 @@ def op_word(op: Op) -> str:
 
 
 def op_phrase(op: Op) -> str:
+    place = op.stack.telling_line
     gradient = "gradient " if "transpose(" in op.scope else ""
-    return f"the {gradient}{op_word(op)} " + (f"on line {op.source.line}" if op.source else f"`{op.name}`")
+    return f"the {gradient}{op_word(op)} " + (f"on line {place.line}" if place else f"`{op.name}`")
 
 
 def sentence(text: str) -> str:
@@ -52,8 +53,12 @@ def axis_list(axes: Iterable[Axis]) -> str:
 
 def sources_of(*things: Op | Value | Source | None) -> tuple[Source, ...]:
     """In order, without repeats, and no more than a reader will look at."""
-    found = (thing if isinstance(thing, Source) else thing and thing.source for thing in things)
-    return tuple(dict.fromkeys(source for source in found if isinstance(source, Source)))[:4]
+    found: list[Source | None] = []
+    for thing in things:
+        op = (thing.inner or thing).producer if isinstance(thing, Value) else thing
+        found.append(op.stack.telling_line if isinstance(op, Op) and op.stack.in_wrapper else None)
+        found.append(thing.source if isinstance(thing, Op | Value) else thing)
+    return tuple(dict.fromkeys(filter(None, found)))[:4]
 
 
 class Names:
@@ -89,6 +94,8 @@ class Names:
             return f"`{named.name}`"
         if sliced := self.argument_behind(value, through_slices=True):
             return f"a slice of `{sliced.name}`"
+        while value.producer and value.producer.role == "reshard" and not value.producer.lineage:
+            value = value.producer.operands[0]
         if edge := self._flows.into.get(value):
             return f"the {'carry' if edge.owner.role == 'while' else 'value'} of {op_phrase(edge.owner)}"
         return f"the result of {op_phrase(value.producer)}" if value.producer else f"`{value.name}`"

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from ..model import Op, Program, Value
+from ..model.roles import CONSTRAINTS
 from ..read.brackets import STRING, mlir_string
 from .dataflow import Flows
 from .matching import match_ops, match_values
 
 _STEP = re.compile(r"step-(\d+) = \[(.*?\]\})\]\}")
 _EDGE = re.compile(rf"\{{({STRING})(?::\(\d+\)\d+)? = (\w+)-(\d+) -> \[(.*?)\]\}}")
-_ORIGIN = re.compile(rf"({STRING}|[\w.$]+) = ({STRING})")
 
 
 @dataclass(slots=True)
@@ -36,7 +36,6 @@ class Propagation:
         self._traced = {value: traced for traced, value in self._values.items()}
         self.spreads = sorted(self._read_spreads(), key=lambda spread: spread.step)
         self._received = {(spread.target, spread.axis): spread for spread in reversed(self.spreads)}
-        self._named = {op.attributes.get("sdy.sharding_origin_name"): op for op in trace.ops}
 
     def _read_spreads(self) -> list[Spread]:
         records: list[tuple[str, Op | None, list[Value], list[Value]]] = []
@@ -83,17 +82,13 @@ class Propagation:
         return spreads, self._annotation(traced, axis)
 
     def _annotation(self, traced: Value, axis: str) -> Value | Op | None:
-        """Where the steps end. Shardy's note of the origin covers what reached it in no step."""
+        """Where the steps end. Shardy copies a constraint onto its operand before the first of them."""
         op = traced.producer
-        text = (op.attributes if op else traced.attributes or {}).get("sdy.sharding_origins", "")
-        origins = {key.strip('"').partition(":(")[0]: origin for key, origin in _ORIGIN.findall(text)}
-        origin = "" if _annotates(traced, axis) else origins.get(axis, "")
-        if ends := re.fullmatch(r'"(in|out)put: (\d+)"', origin):
-            values = self._trace.inputs if ends[1] == "in" else self._trace.outputs
-            return self._values.get(values[int(ends[2])]) if int(ends[2]) < len(values) else None
-        if origin and (named := self._named.get(re.sub(r"_(?:in|out)put: \d+", "", origin))):
-            return self.op_in_program(named)
-        return self.op_in_program(op) if op else self.value_in_program(traced)
+        if _annotates(traced, axis) or op is None:
+            return self.value_in_program(traced)
+        constraints = (user for user in self._trace.users(traced) if user.role in CONSTRAINTS)
+        copied = (user for user in constraints if user.results[0].written == traced.written)
+        return self.op_in_program(op if op.role in CONSTRAINTS else next(copied, op))
 
 
 def _annotates(traced: Value, axis: str) -> bool:

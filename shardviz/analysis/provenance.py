@@ -40,7 +40,7 @@ class Chain:
 
     @property
     def source(self) -> Source | None:
-        return self.origin.source if isinstance(self.origin, Op) else None
+        return self.origin.stack.telling_line if isinstance(self.origin, Op) else None
 
     def __iter__(self) -> Iterator[Op]:
         return iter(self.ops)
@@ -115,7 +115,8 @@ class Provenance:
         """The lines, and the arguments and results, whose annotations gave these values their axes."""
         origins = [origin for value in values for origin in self.origins(value)]
         names = (origin.name for origin in origins if isinstance(origin, Value))
-        return sources_of(*(op for op in origins if isinstance(op, Op))), tuple(dict.fromkeys(names))
+        ops = (op.stack.telling_line for op in origins if isinstance(op, Op))
+        return sources_of(*ops), tuple(dict.fromkeys(names))
 
     def _link(self, spread: Spread) -> Link | None:
         op = self._propagation and self._propagation.op_in_program(spread.op)

@@ -3,9 +3,10 @@
 from ..model import Op
 from ..model.roles import CONSTRAINTS
 from ..read.factor_rule import contracted_dimensions
-from .conflicts import conflict_in
+from .conflicts import conflict_in, works_along
 from .phrases import Names, axis_list, op_phrase, op_word, sentence
 from .transfers import Transfer, wanted_layout
+from .twins import runs_on_one_device
 
 _DONE = {
     "all-gather": "gathered",
@@ -50,8 +51,12 @@ def _reason(transfer: Transfer, names: Names) -> str:
 
 
 def _reduction(op: Op, axes: str) -> str:
+    if runs_on_one_device(op):
+        return f"{op_phrase(op)} runs on one device, so its result is sent to all the others"
     if op.role in ("gather", "dynamic-slice"):
-        return f"{op_phrase(op)} reads an array that is split over {axes}, so each device reads its part and those are summed"
+        return (
+            f"{op_phrase(op)} reads an array that is split over {axes}, so what each device finds is summed"
+        )
     verb = {"dot": "contracts", "convolution": "contracts", "scatter": "adds updates along"}.get(
         op.role, "reduces"
     )
@@ -72,15 +77,15 @@ def _for_consumer(transfer: Transfer, consumer: Op, what: str, axes: str, done: 
     ):
         verb = "contracts" if op_word(consumer) == "matmul" else "reduces"
         return f"{what} is split over {axes} on the dimension that {where} {verb}, so it is gathered first"
-    if conflict := conflict_in(consumer):
+    filled = any(operand.producer and operand.producer.role == "broadcast" for operand in consumer.operands)
+    if not filled and (conflict := conflict_in(consumer)):
         other = conflict.other if conflict.one is value else conflict.one
         return f"{what} is {value.written} and the other operand of {where} is {other.written}, so it is {done} first"
     if consumer.role == "while":
         return f"{where} carries {what} in another layout than {value.sharding}, so it is {done}"
     wanted = wanted_layout(consumer, value)
-    if transfer.kind == "all-gather" and not (
-        transfer.resliced and wanted and not wanted.same_layout(value.sharding)
-    ):
+    asked_for = wanted and not wanted.same_layout(value.sharding) and not works_along(consumer, value, split)
+    if transfer.kind == "all-gather" and not asked_for:
         return f"{what} is split over {axes} on a dimension that {where} takes whole, so it is gathered first"
     layout = f"as {wanted}" if wanted else "in another layout"
     return f"{what} is {value.sharding} and {where} needs it {layout}, so it is {done} first"

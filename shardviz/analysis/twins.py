@@ -62,3 +62,10 @@ def _same_shape(op: Op, local: Op) -> bool:
     return [local_shape(result) for result in op.results] == [
         leaf.shape for leaf in local.results[0].leaves()
     ]
+
+
+def runs_on_one_device(op: Op) -> bool:
+    """As a host callback does."""
+    return op.role == "custom-call" and any(
+        result.sharding and result.sharding.mesh.size == 1 for result in op.results
+    )

@@ -9,7 +9,7 @@ from jax._src import compiler
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 
-from .modules import functions, parse_module, with_main
+from .modules import functions, parse_module, plain_text, with_main
 from .outcome import Outcome, dump_options, memory_figures
 
 
@@ -19,6 +19,13 @@ def compile_module(module: Any, devices: Sequence[Any], overrides: dict[str, Any
     signature = ir.FunctionType(main.attributes["function_type"].value)
     replicas = int(getattr(module.operation.attributes.get("mhlo.num_replicas"), "value", 1))
     backend = devices[0].client
+    text = plain_text(module)
+    # A file may be from a JAX that passed shardings to XLA in another way than the installed one does.
+    is_gspmd = "mhlo.sharding" in text and "sdy." not in text and "{mesh[" not in text
+    if "xla.sdy.meshes" in text or "{mesh[" in text:
+        overrides = {**(overrides or {}), "xla_enable_hlo_sharding_v3": "{mesh[" in text}
+    elif is_gspmd:
+        overrides = {**(overrides or {}), "xla_enable_hlo_sharding_v3": False}
     options = compiler.get_compile_options(
         num_replicas=replicas,
         num_partitions=len(devices) // replicas,
@@ -32,6 +39,7 @@ def compile_module(module: Any, devices: Sequence[Any], overrides: dict[str, Any
         return [".sharding = " not in entry or "?" in entry for entry in written] or [False]
 
     build = options.executable_build_options
+    build.use_shardy_partitioner = not is_gspmd
     build.allow_spmd_sharding_propagation_to_parameters = unannotated("arg_attrs", len(signature.inputs))
     build.allow_spmd_sharding_propagation_to_output = unannotated("res_attrs", len(signature.results))
     return backend.compile_and_load(module, xla_client.DeviceList(tuple(devices)), options)

@@ -44,7 +44,7 @@ def _deserialize(artifact: bytes, version: str, context: Any) -> Any:
     return found if isinstance(found, ir.Module) else ir.Module.parse(found, context)
 
 
-def explained(error: Any, payload: str | bytes = b"") -> ShardvizError:
+def explained(error: Any, payload: str | bytes) -> ShardvizError:
     """MLIR's first diagnostic, at its line and column where it points into the text."""
     if not error.error_diagnostics:
         return ShardvizError(str(error)[:2000])
@@ -52,8 +52,10 @@ def explained(error: Any, payload: str | bytes = b"") -> ShardvizError:
     message = first.message[:1000]
     place = re.search(r'"-":(\d+):(\d+)', str(first.location))
     if isinstance(payload, bytes):
-        return ShardvizError(message)
-    if place:
+        return ShardvizError(
+            f"This MLIR bytecode is damaged, or from a version that cannot be read here: {message}"
+        )
+    if place and payload:
         lines = payload.split("\n")[: int(place[1]) - 1]
         return error_at(payload, sum(map(len, lines)) + len(lines) + int(place[2]) - 1, message)
     # The op has a location of its own. Without those, MLIR gives the place in the text.

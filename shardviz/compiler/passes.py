@@ -39,13 +39,42 @@ def _run(module: Any, text: str, verify: bool = True) -> None:
     try:
         manager.run(module.operation)
     except ir.MLIRError as error:
-        raise explained(error) from None
+        raise explained(error, "") from None
 
 
 def tagged(payload: str | bytes, rename_entry: bool) -> bytes:
     module = parse_module(payload)
     tag_ops(with_main(module) if rename_entry else module)
     return bytecode(module)
+
+
+def with_xla_rules(before: str, after: str) -> str | bytes:
+    """XLA gives Shardy factor rules for its own MHLO ops, such as top-k, and jaxlib's contexts lack them.
+
+    The dump after propagation has those rules, and Shardy uses a rule that it finds on an op.
+    """
+    if "= mhlo." not in before and '= "mhlo.' not in before:
+        return before
+    context = new_context()
+    module, propagated = parse_module(before, context), parse_module(after, context)
+
+    def mhlo_ops(within: Any) -> list[tuple[str, Any]]:
+        ops: list[Any] = []
+        within.operation.walk(lambda op: ops.append(op) or ir.WalkResult.ADVANCE)  # type: ignore[func-returns-value]
+        return [(_signature(op), op) for op in ops if op.name.startswith("mhlo.")]
+
+    rules = {key: op.attributes.get("sdy.sharding_rule") for key, op in mhlo_ops(propagated)}
+    for key, op in mhlo_ops(module):
+        if rules.get(key):
+            op.attributes["sdy.sharding_rule"] = rules[key]
+    return bytecode(module)
+
+
+def _signature(op: Any) -> str:
+    attributes = [
+        str(op.attributes[i].attr) for i in range(len(op.attributes)) if "sdy." not in op.attributes[i].name
+    ]
+    return str((op.name, attributes, [str(value.type) for value in (*op.operands, *op.results)]))
 
 
 def start(payload: str | bytes) -> tuple[bytes, str]:
@@ -82,9 +111,9 @@ def run_all(payload: str | bytes, passes: list[str]) -> bytes:
 def trace(payload: str | bytes, passes: list[str]) -> Operation:
     """The module straight after propagation, with Shardy's record of where each axis came from."""
     module = parse_module(payload)
-    recording = ",".join(passes)
-    for option in ("debug-sharding-origins", "debug-propagation-edge-sharding"):
-        recording = recording.replace(f"{option}=false", f"{option}=true")
+    # Not debug-sharding-origins too: it crashes where a shard_map takes a loop's result, and the edges
+    # lead to the same origins.
+    recording = ",".join(passes).replace("propagation-edge-sharding=false", "propagation-edge-sharding=true")
     # On jax 0.10 the records of a loop do not verify.
     _run(module, recording, verify=False)
     return snapshot(module)

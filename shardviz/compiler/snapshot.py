@@ -74,7 +74,7 @@ def snapshot(module: Any) -> Operation:
 
 
 def _written(key: str, attribute: Any) -> str:
-    if key == "value" and isinstance(attribute, ir.DenseElementsAttr):
-        if not attribute.is_splat and len(attribute) > _LONGEST_CONSTANT:
-            return f"dense<…> : {attribute.type}"
+    is_constant = key == "value" and isinstance(attribute, ir.DenseElementsAttr)
+    if is_constant and not attribute.is_splat and len(attribute) > _LONGEST_CONSTANT:
+        return f"dense<…> : {attribute.type}"
     return str(attribute)

@@ -37,6 +37,8 @@ class Program:
     partitioned: bool = False
     # Every module of the file or folder that this one came from, where there were several.
     modules: Sequence[str] = ()
+    # Arguments that JAX left out because nothing reads them, where their shardings are known.
+    unused: Sequence[Value] = ()
     ops: list[Op] = field(init=False)
 
     def __post_init__(self) -> None:

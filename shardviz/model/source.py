@@ -46,6 +46,8 @@ class Stack:
     """The Python calls that made an op, innermost first. Ops from one place share one object."""
 
     frames: tuple[Frame, ...] = ()
+    # The innermost function only wraps a sharding constraint, so the line that calls it says more.
+    in_wrapper: bool = False
 
     @cached_property
     def own_frames(self) -> tuple[Frame, ...]:
@@ -58,6 +60,10 @@ class Stack:
     @cached_property
     def source(self) -> Source | None:
         return next((Source(frame.file, frame.line) for frame in self.own_frames), None)
+
+    @property
+    def telling_line(self) -> Source | None:
+        return Source(*self.own_frames[1][:2]) if self.in_wrapper else self.source
 
 
 NO_STACK = Stack()

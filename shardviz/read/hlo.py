@@ -144,7 +144,7 @@ class _Reader:
         for index in path:
             base = f"{base}#{index}"
             if base not in values:
-                if int(index) >= len(value.elements):
+                if not re.fullmatch(NUMBER, index) or int(index) >= len(value.elements):
                     raise ShardvizError(f"{value.name} has no element {index}")
                 element = value.elements[int(index)]
                 result = values[base] = value_of(base.replace("#", "_"), shape_of(element))

@@ -6,6 +6,7 @@ So the tags of a name identify one op of one call. Nothing shown to the user has
 """
 
 import re
+from collections.abc import Container
 
 _TAG = re.compile(r"sv~(\d{1,9})/")
 
@@ -31,3 +32,11 @@ def original_position(lineage: str) -> int | None:
     """Where the op, or the outermost call to it, stood in the module that was tagged."""
     first = lineage.split("#")[1] if lineage.startswith("#") else ""
     return int(first) if first.isdecimal() else None
+
+
+def as_before_inlining(lineage: str, known: Container[str]) -> str:
+    """XLA inlines shard_map's body after Shardy, which adds a tag that the propagated program lacks."""
+    shorter = lineage
+    while shorter not in known and (cut := shorter.find("#", 1)) > 0:
+        shorter = shorter[cut:]
+    return shorter if shorter in known else lineage

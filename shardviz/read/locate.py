@@ -5,6 +5,7 @@ copies and merges. But operands keep their order, so both graphs are walked back
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ..model import Op, Program, Region, Value
 from ..model.roles import MARKERS
@@ -16,6 +17,17 @@ Reference = tuple[Value, tuple[int, ...]]
 def locate(target: Program, origin: Program) -> None:
     if target.entry and origin.entry:
         _Walk(origin).run(target, target.entry, origin.entry)
+
+
+def mark_wrappers(program: Program) -> None:
+    """Finds the user's functions that do nothing but constrain, such as `def shard(x, spec)`."""
+    stacks = {(id(op.stack), op.role in MARKERS): op.stack for op in program.ops if op.role != "return"}
+    working = {(f.file, f.function) for (_, marks), s in stacks.items() if not marks for f in s.own_frames}
+    marked = {key: replace(stack, in_wrapper=True) for (key, marks), stack in stacks.items() if marks}
+    for op in program.ops:
+        frames = op.stack.own_frames
+        if op.role in MARKERS and frames[1:] and (frames[0].file, frames[0].function) not in working:
+            op.stack = marked[id(op.stack)]
 
 
 def _index(op: Op) -> int:

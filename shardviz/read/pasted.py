@@ -85,7 +85,7 @@ def _end_of_mlir(text: str) -> int:
             check_nesting(text, line.end())
             return len(text)
         at = line.end()
-        if not _CONTINUES.match(text, at):
+        if not _CONTINUES.match(text, at) and not line[0].rstrip().endswith((",", ":", "->", "=")):
             more = _MORE_MLIR.search(text, at)
             if not more:
                 return at

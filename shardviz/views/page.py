@@ -78,7 +78,10 @@ class _Recorder:
             a["result"] for key, a in self.answers.items() if key.startswith("graph.view") and "result" in a
         )
         drawn = [
-            node["select"] for graph in graphs for node in graph["nodes"] + graph["boxes"] if node["select"]
+            node["select"]
+            for graph in graphs
+            for node in graph["nodes"] + graph["boxes"]
+            if node.get("select")
         ]
         signature = [*report.program.inputs, *report.program.outputs]
         things = [*report.findings, *report.collectives, *view.links.ops_by_line, *signature]

@@ -149,6 +149,13 @@ class Notebook(Watched):
 
     def wait_for_kernel(self):
         self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
+        # The indicator is idle before there is a kernel too.
+        while not any(
+            s["path"] == self.name and s["kernel"]["connections"] for s in self.server.api("sessions")
+        ):
+            self.page.wait_for_timeout(200)
+        self.page.wait_for_timeout(500)
+        self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
 
     def run(self, index):
         """Runs one code cell to its end, and returns its output area."""

@@ -7,10 +7,10 @@ from ..._words import byte_size
 from ...model import Op, Value
 from ...model.roles import CONSTRAINTS, CONTAINERS, RELABELS
 from ..analysis import Analysis
-from ..conflicts import rule_of
+from ..conflicts import rule_of, works_along
 from ..phrases import axis_list, op_phrase, sentence, sources_of
 from ..transfers import Transfer
-from ..twins import GLUE, local_shape
+from ..twins import GLUE, local_shape, runs_on_one_device
 from .finding import Finding
 
 
@@ -27,13 +27,16 @@ def gathered_op(analysis: Analysis) -> Iterator[Finding]:
         axes = axis_list(axis for transfer in transfers for axis in transfer.axes)
         cost = sum(map(analysis.traffic, transfers))
         asked = f", as {op_phrase(constraints[op][0])} asks," if constraints[op] else ""
+        effect = (
+            "one works on it while the others wait" if runs_on_one_device(op) else "repeats the others' work"
+        )
         lines, names = analysis.provenance.blame(largest.value)
         yield Finding(
             "gathered-op",
             "problem",
             "An op runs at full size on every device",
             f"{sentence(what)} is gathered over {axes}{asked} before {op_phrase(op)}, so each device holds all "
-            f"of it and repeats the others' work. That moves {byte_size(cost)} to each device.",
+            f"of it and {effect}. That moves {byte_size(cost)} to each device.",
             _advice(op, largest, bool(constraints[op])),
             sources_of(op, *constraints[op], largest.producer, *lines),
             analysis.names.signature_names(largest.value) or names,
@@ -55,6 +58,8 @@ def _victim(analysis: Analysis, transfer: Transfer) -> tuple[Op, list[Op]] | Non
     seen = set(transfer.local_consumers)
     for local, constraints in pending:
         op = twins.real(local)
+        if op and runs_on_one_device(op):
+            return op, constraints
         if twins.takes_own_tile(local) or local.role in CONTAINERS | {"tuple"} or len(seen) > 200:
             continue
         if op and _shares_the_work(op, local, transfer):
@@ -99,15 +104,10 @@ def _shares_the_work(op: Op, local: Op, transfer: Transfer) -> bool:
 
 
 def _needs_whole(op: Op, transfer: Transfer) -> bool:
-    """Whether the gathered dimension is one that the op works along, as a sort or a running total does."""
-    rule, value = rule_of(op), transfer.value
-    if not rule or value is None or value not in op.operands:
-        return op.role == "reduce-window"
-    factors = rule.operands[op.operands.index(value)]
-    gathered = {
-        factor for d in _split_dimensions(value, transfer) if d < len(factors) for factor in factors[d]
-    }
-    return bool(gathered & (rule.whole | rule.permuted)) and op.role not in ("gather", "scatter")
+    value = transfer.value
+    if value is None or op.role in ("gather", "scatter"):
+        return False
+    return works_along(op, value, _split_dimensions(value, transfer))
 
 
 def _is_divided(op: Op, local: Op, transfer: Transfer) -> bool:

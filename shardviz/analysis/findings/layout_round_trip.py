@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..._words import byte_size
 from ...model import Op, Program, Region, Sharding, Value
-from ...model.roles import CONSTRAINTS
+from ...model.roles import CONSTRAINTS, FILLERS
 from ..analysis import Analysis
 from ..conflicts import rule_of
 from ..phrases import op_phrase, sources_of
@@ -32,9 +32,10 @@ def layout_round_trip(analysis: Analysis) -> Iterator[Finding]:
             if transfer in seen or not value or not value.sharding or not start or not start.sharding:
                 continue
             back = _returns_unneeded(analysis.program, start, value.sharding, body)
+            back = back or _came_unneeded(analysis.program, value, start.sharding)
             if back is None or value.sharding.same_layout(start.sharding):
                 continue
-            trip = [t for t in transfers if t.value in (value, *back)]
+            trip = [t for t in transfers if t.value in (value, *back) and t not in seen]
             seen.update(trip)
             cost = sum(map(analysis.traffic, trip))
             lines = analysis.provenance.blame(start, value)[0]
@@ -88,3 +89,19 @@ def _returns_unneeded(program: Program, start: Value, home: Sharding, body: Regi
                 elif result not in away:
                     away.append(result)
     return away if came_back else None
+
+
+def _came_unneeded(program: Program, end: Value, home: Sharding) -> list[Value] | None:
+    """The same, looking back: the op that left `home` may be one that does real work, such as a matmul."""
+    away, left = [end], []
+    for value in away:
+        op = value.producer
+        if not op or not all(user.role == "return" or _is_indifferent(user) for user in program.users(value)):
+            return None
+        same_shape = [operand for operand in op.operands if operand.shape == end.shape and operand.sharding]
+        left += [operand for operand in same_shape if operand.sharding and operand.sharding.same_layout(home)]
+        if _is_indifferent(op):
+            away += [operand for operand in same_shape if operand not in left + away]
+        elif op.role not in FILLERS and not set(left) & set(op.operands):
+            return None
+    return away + left if left else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._words import byte_size
-from ...model import Op
+from ...model import Op, Value
 from ..analysis import Analysis
 from ..phrases import axis_list, op_phrase, sentence, sources_of
 from ..traffic import enclosing_loop
@@ -25,7 +25,7 @@ def loop_over_split(analysis: Analysis) -> Iterator[Finding]:
         chain = analysis.provenance.chain(stack, walked[1][0].name)
         origin = f" {sentence(chain.origin_phrase)} put the axis there." if chain.origin else ""
         cost = sum(map(analysis.traffic, transfers))
-        lines, names = analysis.provenance.blame(stack)
+        names = [chain.origin.name] if isinstance(chain.origin, Value) else []
         yield Finding(
             "loop-over-split-dimension",
             "problem",
@@ -34,7 +34,7 @@ def loop_over_split(analysis: Analysis) -> Iterator[Finding]:
             f"{stack.written}, which is split over {axis_list(walked[1])}. Each step is on only some devices, "
             f"so {byte_size(cost)} is moved to each.{origin}",
             f"Leave dimension {walked[0]} whole and split one that the loop does not walk.",
-            sources_of(chain.source, loop[0], op, *chain.ops[::-1][:1], *lines),
+            sources_of(chain.source, loop[0], op, *chain.ops[::-1][:1]),
             tuple(dict.fromkeys((*analysis.names.signature_names(stack), *names))),
             cost,
             [op, stack, loop[0]],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..._words import byte_size
 from ...model import Value
+from ...model.roles import CONTAINERS
 from ..analysis import Analysis
 from ..phrases import sources_of
 from .finding import Finding
@@ -13,16 +14,16 @@ from .finding import Finding
 def replicated_array(analysis: Analysis) -> Iterator[Finding]:
     program = analysis.program
     by_shape: dict[object, list[Value]] = {}
-    for value in (*program.inputs, *program.outputs):
+    for value in (*program.inputs, *program.unused, *program.outputs):
         if value.shape and value.sharding:
             by_shape.setdefault(value.shape, []).append(value)
-    inputs = set(program.inputs)
+    inputs = {*program.inputs, *program.unused}
     for alike in by_shape.values():
-        least = min(map(_copies, alike))
-        models = [value for value in alike if _copies(value) == least]
-        given = {_copies(value) for value in alike if value in inputs}
+        least = min(map(_held, alike))
+        models = [value for value in alike if _held(value) == least]
+        given = {_held(value) for value in alike if value in inputs}
         for value in alike:
-            if _copies(value) == least:
+            if _held(value) == least:
                 continue
             same_leaf = [model for model in models if _leaf(model) and _leaf(model) == _leaf(value)]
             if value in inputs:
@@ -30,14 +31,14 @@ def replicated_array(analysis: Analysis) -> Iterator[Finding]:
                     yield _finding(analysis, value, same_leaf[0], is_input=True)
             # Next to an input that is as replicated, it is that input's gradient or its next state.
             elif not (value.declared and value.declared.sharding) and (
-                _is_made_from_nothing(value)
-                or (_copies(value) not in given and not _is_a_sum(analysis, value))
+                _is_made_from_nothing(value) or (_held(value) not in given and not _is_a_sum(analysis, value))
             ):
                 yield _finding(analysis, value, (same_leaf or models)[0], is_input=False)
 
 
-def _copies(value: Value) -> int:
-    return value.sharding.replication if value.sharding else 1
+def _held(value: Value) -> int:
+    """Elements on one device."""
+    return value.type.elements(value.sharding) or 0
 
 
 def _leaf(value: Value) -> str:
@@ -50,16 +51,23 @@ def _is_made_from_nothing(output: Value) -> bool:
     """As `zeros_like` is: no input flows into it, so no input's sharding can."""
     pending = [output.inner] if output.inner else []
     for value in pending:
-        if not value.producer or value.producer.role == "parameter" or len(pending) > 64:
+        if not value.producer or value.producer.role in CONTAINERS | {"parameter"} or len(pending) > 64:
             return False
         pending += [operand for operand in value.producer.operands if operand not in pending]
     return True
 
 
 def _is_a_sum(analysis: Analysis, output: Value) -> bool:
-    """A sum over the split dimension is whole by its nature, and has that shape by chance."""
+    """A sum such as `x.T @ x` is whole by its nature, and has the shape of `x` by chance."""
     pending = [output.inner] if output.inner else []
-    moved = {transfer.value for transfer in analysis.transfers}
+    # What a gather made whole is another rule's to explain.
+    moved = {
+        t.value
+        for t in analysis.transfers
+        if not t.is_reduction
+        or t.written
+        or (t.producer and output.shape in (v.shape for v in t.producer.operands))
+    }
     for value in pending:
         if value in moved or (value.sharding and value.sharding.manual):
             return True
@@ -76,7 +84,7 @@ def _is_only_sliced(analysis: Analysis, value: Value) -> bool:
         bool(results)
         and all(
             result.shape == value.shape
-            and _copies(result) < _copies(value)
+            and _held(result) < _held(value)
             and not (result.producer and result.producer.role in ("dot", "reshard"))
             for result in results
         )
@@ -89,12 +97,14 @@ def _is_only_sliced(analysis: Analysis, value: Value) -> bool:
 def _finding(analysis: Analysis, value: Value, model: Value, is_input: bool) -> Finding:
     held = value.bytes() or 0
     wasted = held - (value.type.bytes(model.sharding) or 0)
-    cause = "each device reads only its part" if is_input else "no annotation reaches it"
+    copies = value.sharding.replication if value.sharding else 1
+    where = f"copied on {copies} devices" if copies > 1 else "whole on one device"
+    cause = "each device reads only its part" if is_input else "no annotation splits it"
     return Finding(
         "replicated-array",
         "problem",
         "A large array is replicated although its like is split",
-        f"`{value.name}` is {value.written}, copied on {_copies(value)} devices, while `{model.name}` is "
+        f"`{value.name}` is {value.written}, {where}, while `{model.name}` is "
         f"{model.written}; {cause}. Each device holds {byte_size(wasted)} more than it would.",
         f"Place it as {model.sharding} with `jax.device_put`, or create it with `out_shardings`."
         if is_input
@@ -102,7 +112,7 @@ def _finding(analysis: Analysis, value: Value, model: Value, is_input: bool) -> 
         sources_of(value, *(analysis.program.users(value) if is_input else ())),
         (value.name,),
         wasted,
-        [value, model],
+        [value, *([] if model in analysis.program.unused else [model])],
         (),
         held,
     )

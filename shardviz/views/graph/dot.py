@@ -78,7 +78,7 @@ def assemble(
 
 def _label(text: str) -> str:
     """Graphviz reads `\\N` and its like even in HTML labels."""
-    return as_text(text).replace("\\", "\\\\") or " "
+    return as_text(text, quote=False).replace("\\", "\\\\") or " "
 
 
 def _html(card: Card, palette: Palette) -> str:

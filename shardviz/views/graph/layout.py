@@ -20,7 +20,7 @@ def _size(card: Card) -> tuple[float, float]:
     lines = [sum(len(text) for text, _ in runs) for runs in card.lines]
     lines += [sum(len(text) for text, _ in runs) + 2 for runs, _ in card.traffic]
     lines += [len(", ".join(f"{n} {kind}" for kind, n in card.changes.items()))] * bool(card.changes)
-    title = len(card.title) * 1.12 + len(card.aside) + 4
+    title = len(card.title) * 1.12 + len(card.aside) + 5.5
     return max([title, *lines]) * _CHARACTER + 2 * _PADDING, (1 + len(lines)) * _LINE + _PADDING
 
 

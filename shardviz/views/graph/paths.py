@@ -17,6 +17,8 @@ _NUMBERED = re.compile(r"\d+$")
 
 
 class Level(NamedTuple):
+    # "phase", "scope", "call", "line" or "library".
+    kind: str
     key: Hashable
     label: str
     detail: str = ""
@@ -47,13 +49,15 @@ def _calls(stack: Stack) -> list[Level]:
         site = caller or frame
         if name.startswith("<") or not name:
             name = _start_of_line(site) or name or frame.file.rpartition("/")[2]
-        levels.append(Level((caller and caller[:3], frame.file, frame.function), name, f"line {site.line}"))
+        levels.append(
+            Level("call", (caller and caller[:3], frame.file, frame.function), name, f"line {site.line}")
+        )
     last = own[-1]
     code = _start_of_line(last)
-    levels.append(Level(last[:2], code or f"line {last.line}", f"line {last.line}" * bool(code)))
+    levels.append(Level("line", last[:2], code or f"line {last.line}", f"line {last.line}" * bool(code)))
     library = stack.frames[: stack.frames.index(stack.own_frames[0])]
     names = (frame.function.replace(".<locals>", "").removesuffix(".__call__") for frame in reversed(library))
-    return levels + [Level(name, clipped(name, 30)) for name in dict.fromkeys(names)]
+    return levels + [Level("library", name, clipped(name, 30)) for name in dict.fromkeys(names)]
 
 
 class Paths:
@@ -90,7 +94,7 @@ class Paths:
                 self._calls[id(op.stack)] = _calls(op.stack)
             scopes = [self._scope_level(tuple(names[: depth + 1])) for depth in range(len(names))]
             self._paths[key] = (
-                *([Level(phase, phase)] if phase else []),
+                *([Level("phase", phase, phase)] if phase else []),
                 *scopes,
                 *self._calls[id(op.stack)],
             )
@@ -98,8 +102,8 @@ class Paths:
 
     def _scope_level(self, path: tuple[str, ...]) -> Level:
         if path not in self._layers:
-            return Level(path[-1], path[-1])
+            return Level("scope", path[-1], path[-1])
         stem = _NUMBERED.sub("", path[-1])
         layer = stem, self._layers[path]
         label = path[-1] if len(self._names[layer]) == 1 else stem.rstrip("_") or "layer"
-        return Level((stem, hash(layer)), label)
+        return Level("scope", (stem, hash(layer)), label)

@@ -1,8 +1,9 @@
 """The part of the tree that is on screen, with the edges between its nodes."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+from rapidfuzz.distance import Prefix
 
 from ...analysis.dataflow import Flows
 from ...model import Op, Value
@@ -67,23 +68,32 @@ class Scene:
             self._connect()
 
     def _is_hidden(self, node: Node) -> bool:
-        return self.hide_plumbing and bool(node.ops) and all(op.role in _PLUMBING for op in node.ops)
+        return self.hide_plumbing and bool(node.ops) and all(map(_is_plumbing, node.ops))
 
     def _shown(self, node: Node) -> list[Node]:
         return [child for child in node.children if not self._is_hidden(child)]
 
     def _opening(self) -> set[str]:
-        """Opens the largest groups while the picture stays easy to read."""
+        """Opens the largest groups while the picture stays easy to read.
+
+        The backward pass mirrors the forward one, and gets only the room that is left.
+        """
         opened: set[str] = set()
-        visible = self._shown(self.root)
-        room = MOST_NODES if self.tree.is_small else _COMFORTABLE
-        waiting = visible[:]
-        count = len(visible)
+        waiting = self._shown(self.root)
+        count = len(waiting)
         while waiting := [node for node in waiting if node.expand and self._opens_by_itself(node)]:
-            node = max(waiting, key=lambda node: len(node.all_ops))
+            node = max(
+                waiting, key=lambda node: (_box_of(node, self.root).label == "forward", len(node.all_ops))
+            )
             waiting.remove(node)
             inside = self._shown(node)
-            if count + len(inside) - 1 <= room:
+            has_forward = any(sibling.label == "forward" for sibling in self.root.children)
+            room = (
+                _COMFORTABLE // 2
+                if has_forward and _box_of(node, self.root).label != "forward"
+                else _COMFORTABLE
+            )
+            if count + len(inside) - 1 <= (MOST_NODES if self.tree.is_small else room):
                 opened.add(node.id)
                 count += len(inside) - 1
                 waiting += inside
@@ -92,7 +102,7 @@ class Scene:
     def _opens_by_itself(self, node: Node) -> bool:
         if node.kind == "op":
             return node.ops[0].role in CONTAINERS - {"fusion"} and self.tree.program.format != "ifrt"
-        substantial = len(node.all_ops) * 12 >= len(self.root.all_ops or self.tree.program.ops)
+        substantial = len(node.all_ops) * 10 >= len(self.root.all_ops or self.tree.program.ops)
         return node.kind == "region" or (node.kind == "group" and substantial)
 
     def _collect(self, parent: Node) -> None:
@@ -128,7 +138,7 @@ class Scene:
                 if not candidates or target in candidates or (self.hide_plumbing and _is_constant(value)):
                     continue
                 # A function that is open twice makes its values twice. The nearer is meant.
-                source = max(candidates, key=lambda node: len(os.path.commonprefix([node.id, target.id])))
+                source = max(candidates, key=lambda node: _kinship(node, target))
                 if source in hidden and value.producer:
                     pending += [operand for operand in value.producer.operands if operand not in seen]
                     seen.update(value.producer.operands)
@@ -154,6 +164,16 @@ class Scene:
             at = edge.target if incoming else edge.source
             stubs.setdefault((at, incoming), Stub(at, incoming, [])).edges.append(edge)
         self.stubs = list(stubs.values())
+
+
+def _is_plumbing(op: Op) -> bool:
+    """XLA puts a reshard of its own on each value that a loop takes from outside."""
+    idle = op.role == "reshard" and not op.lineage and op.operands[0].written == op.results[0].written
+    return idle or op.role in _PLUMBING
+
+
+def _kinship(one: Node, other: Node) -> int:
+    return Prefix.similarity(one.id.split("."), other.id.split("."))
 
 
 def _is_constant(value: Value) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from statistics import median
+from statistics import median, median_low
 from typing import TypeVar
 
 from ..._words import counted
@@ -16,7 +16,7 @@ from ...model import Op, Program, Region, Value
 from ...model.roles import CONTAINERS, FILLERS
 from ...read.lineage import original_position
 from .node import Node
-from .paths import Paths
+from .paths import Level, Paths
 
 T = TypeVar("T")
 # A program with no more ops than this is drawn as it is.
@@ -34,7 +34,7 @@ def _bucketed(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 
 def layer_name(name: str) -> str:
-    """`layers[3]['w']` and `layers[4]['w']` are `layers[*]['w']`. The first index picks an argument or result."""
+    """`layers[3]['w']` and `layers[4]['w']` are `layers[*]['w']`. A first index picks a result."""
     head = re.match(r"\w*(?:\[\d+\])?", name)
     return name[: head.end()] + _INDEX.sub("*", name[head.end() :]) if head else name
 
@@ -45,7 +45,7 @@ class Tree:
         inside = [op for op in program.ops if all(caller.role in CONTAINERS for caller in op.parent.callers)]
         self.is_small = len(inside) <= SMALL or program.format == "ifrt"
         self._paths = Paths(program)
-        self._keys: dict[Op, Hashable] = {}
+        self._sites: dict[Op, Hashable] = {}
         self._depths: dict[Op, int] = {}
         self.root = Node("group", program.name.removeprefix("jit_"), expand=self._top)
 
@@ -129,43 +129,70 @@ class Tree:
         ops = [op for region in dict.fromkeys(regions) for op in region.ops if op.role not in drawn_otherwise]
         return [self.op_node([op]) for op in ops] if self.is_small else self._grouped(ops, 0)
 
-    def _key(self, op: Op) -> Hashable:
+    def _site(self, op: Op) -> Hashable:
         """Equal for the copies of one op in different layers."""
-        if op not in self._keys:
-            site = id(op.stack), self._paths.of(op), op.scope.rpartition("/")[2] if op.stack.frames else ""
+        if op not in self._sites:
             # One call, such as gelu, makes a chain of ops. Their depth in it tells them apart.
             within = (v.producer for v in op.operands if v.producer and v.producer.stack is op.stack)
             depth = self._depths[op] = 1 + max(
                 (self._depths.get(earlier, 0) for earlier in within), default=0
             )
-            results = tuple((result.type, result.sharding) for result in op.results)
-            self._keys[op] = (
-                hash((site, depth, op.role, results, len(op.operands))) if op.stack.frames else op
-            )
-        return self._keys[op]
+            place = id(op.stack), self._paths.of(op), op.scope.rpartition("/")[2]
+            self._sites[op] = hash((place, depth, op.role, len(op.operands))) if op.stack.frames else op
+        return self._sites[op]
 
     def _grouped(self, ops: list[Op], depth: int) -> list[Node]:
-        alike = _bucketed(ops, self._key)
+        alike = _bucketed(ops, lambda op: (self._site(op), *((r.type, r.sharding) for r in op.results)))
         if len(alike) <= _FEW:
             return [self.op_node(same) for same in alike]
+        return self._limited(self._by_level(alike, depth))
 
-        def level(same: list[Op]) -> Hashable:
-            path = self._paths.of(same[0])
-            return path[depth].key if depth < len(path) else None
+    def _level(self, same: list[Op], depth: int) -> Level | None:
+        path = self._paths.of(same[0])
+        return path[depth] if depth < len(path) else None
 
-        branches = _bucketed(alike, level)
-        if len(branches) == 1 and level(alike[0]) is not None:
-            return self._grouped(ops, depth + 1)
+    def _by_level(self, alike: list[list[Op]], depth: int) -> list[Node]:
+        branches = _bucketed(alike, lambda same: (level := self._level(same, depth)) and level.key)
+        levels = [self._level(branch[0], depth) for branch in branches]
+        if len(branches) == 1 and levels[0]:
+            return self._by_level(alike, depth + 1)
+        among_scopes = any(level and level.kind == "scope" for level in levels)
         nodes = []
-        for branch in branches:
-            if level(branch[0]) is None or len(branch) == 1:
-                nodes += [self.op_node(same) for same in branch]
-                continue
-            held = sorted((op for same in branch for op in same), key=lambda op: op.index)
-            _, label, detail = self._paths.of(held[0])[depth]
-            expand = lambda held=held: self._grouped(held, depth + 1)  # noqa: E731
-            nodes.append(Node("group", label, detail, held, count=_repeats(branch), expand=expand))
-        return self._limited(nodes)
+        for branch, level in zip(branches, levels):
+            if level is None or len(branch) == 1:
+                name = level.label if level and level.kind == "scope" else ""
+                nodes += [self.op_node(same, name) for same in branch]
+            elif level.kind == "call" and among_scopes:
+                # What a module does itself, between its submodules, goes line by line.
+                nodes += self._by_line(branch, depth)
+            else:
+                nodes.append(self._group(branch, level, depth))
+        return nodes
+
+    def _by_line(self, alike: list[list[Op]], depth: int) -> list[Node]:
+        levels = {self._level(same, depth) for same in alike}
+        level = next(iter(levels))
+        if len(levels) > 1 or level is None:
+            return self._by_level(alike, depth)
+        return self._by_line(alike, depth + 1) if level.kind == "call" else [self._group(alike, level, depth)]
+
+    def _group(self, alike: list[list[Op]], level: Level, depth: int) -> Node:
+        held = sorted((op for same in alike for op in same), key=lambda op: op.index)
+        count = self._repeats(held)
+        return Node(
+            "group",
+            level.label,
+            level.detail,
+            held,
+            count=count,
+            expand=lambda: self._grouped(held, depth + 1),
+        )
+
+    def _repeats(self, ops: list[Op]) -> int:
+        """How many times every line of the group ran. The first layer may lack an op or two."""
+        real = [op for op in ops if op.role not in FILLERS]
+        by_line = _bucketed(real, lambda op: op.stack.own_frames[:1])
+        return min((median_low(Counter(map(self._site, line)).values()) for line in by_line), default=1)
 
     def _limited(self, nodes: list[Node]) -> list[Node]:
         """Where nothing else folds them, neighbours in program order do."""
@@ -187,11 +214,11 @@ class Tree:
             for index, part in enumerate(parts)
         ]
 
-    def op_node(self, same: list[Op]) -> Node:
+    def op_node(self, same: list[Op], scope: str = "") -> Node:
         op = same[0]
-        label = op.kind if self.program.format == "ifrt" else _title(op)
+        label = _title(op)
         expand = (lambda: self._inside(same)) if any(region.ops for region in op.regions) else None
-        return Node("op", label, ops=same, count=len(same), expand=expand)
+        return Node("op", f"{scope} · {label}" if scope else label, ops=same, count=len(same), expand=expand)
 
     def _region(self, regions: list[Region], label: str = "") -> Node:
         ops = [op for region in dict.fromkeys(regions) for op in region.ops]
@@ -232,18 +259,9 @@ class Tree:
 
 def _title(op: Op) -> str:
     if op.role in ("call", "composite") and op.regions and not op.regions[0].nested:
-        return f"{op.role} {op.regions[0].name}"
+        return f"{op.kind.rpartition('.')[2]} {op.regions[0].name.removesuffix('::main')}"
     if op.role == "custom-call":
         return (
             op.attributes.get("call_target_name") or op.attributes.get("custom_call_target", op.role)
         ).strip('"')
     return op_word(op) if op.role in ("manual-computation", "reshard") else op.kind.rpartition(".")[2]
-
-
-def _repeats(branch: list[list[Op]]) -> int:
-    """How many times nearly all of the group ran. The first layer often differs a little."""
-    counts = Counter((id(op.stack), op.role) for same in branch for op in same if op.role not in FILLERS)
-    ordered = sorted(counts.values())
-    return (
-        ordered[len(ordered) // 8] if ordered and max(map(len, branch)) >= ordered[len(ordered) // 8] else 1
-    )

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from typing import Any
 
 from ..._words import byte_size
@@ -49,16 +50,17 @@ class ArraysPanel(Panel):
 def _tiles(rows: list[Json]) -> list[dict[str, Any]]:
     """The pytree, with the copies of a layer as one leaf where there are many."""
     tiles: dict[str, dict[str, Any]] = {}
+    layers = Counter(row["layer"] for row in rows)
     for row in rows:
-        name = row["layer"] if len(rows) > 60 else row["name"]
+        name = row["layer"] if len(rows) > 60 and layers[row["layer"]] > 1 else row["name"]
         keys = re.findall(r"\[[^\]]*\]|\.?[^.\[]+", name) or [name]
-        path = [f"{row['side']}s", *([keys[0], "".join(keys[1:])] if keys[1:] else keys)]
+        split = 2 if keys[0] == "result" and keys[2:] else 1
+        leaf = ".".join(key.strip("[].'") for key in keys[split:])
+        path = [f"{row['side']}s", "".join(keys[:split]), *([leaf] if leaf else [])]
         for depth in range(len(path)):
             id = "\n".join(path[: depth + 1])
             tile = {"id": id, "parent": id.rpartition("\n")[0], "bytes": 0, "select": None, "copies": ""}
-            tile = tiles.setdefault(
-                id, tile | {"label": re.sub(r"\['?|\.", "", re.sub(r"'?\]", " ", path[depth]))}
-            )
+            tile = tiles.setdefault(id, tile | {"label": path[depth]})
             tile["bytes"] += row["bytes"] or 0
         copies = row["copies"] or 1
         level = 0 if copies == 1 else 2 if copies == row["devices"] else 1

@@ -1,8 +1,10 @@
 """Two versions of the program, side by side."""
 
-import os
 from typing import TYPE_CHECKING
 
+from rapidfuzz.distance import Prefix
+
+from ..._words import clipped
 from ...analysis.diff import Diff, Row, aligned_lines, without_noise
 from ...model import Op
 from .panel import Json, Panel
@@ -58,19 +60,25 @@ class DiffPanel(Panel):
         )
         if page is None:
             page = shown.index(focused[0]) // _PAGE if focused else 0
-        lines = []
         start = page * _PAGE
+        lines = []
         for before, index in zip([-1, *shown][start:], shown[start : start + _PAGE]):
             row = rows[index]
-            old, new = (
-                None if n is None else text[n] if exact else without_noise(text[n])
-                for n, text in zip(row[:2], texts)
-            )
+            pair = [None if n is None else text[n] for n, text in zip(row[:2], texts)]
+            old, new = pair if exact else (line and without_noise(line) for line in pair)
             op, version = op_in(row)
-            lines.append({
-                "skipped": index - before - 1, "changed": row.changed, "numbers": [None if n is None else n + 1 for n in row[:2]],
-                "texts": _clipped(old, new), "lineage": op and op.lineage, "select": op and f"op:{op.index}@{version}",
-            })  # fmt: skip
+            lines.append(
+                {
+                    "skipped": index - before - 1,
+                    "changed": row.changed,
+                    "numbers": [None if n is None else n + 1 for n in row[:2]],
+                    "texts": _clipped(old, new)
+                    if row.changed
+                    else [clipped(old or "", 240), clipped(new or "", 240)],
+                    "lineage": op and op.lineage,
+                    "select": op and f"op:{op.index}@{version}",
+                }
+            )
         return {"summary": diff.summary, "rows": lines, "page": page, "pages": -(-len(shown) // _PAGE)}
 
 
@@ -78,9 +86,7 @@ def _clipped(old: str | None, new: str | None) -> list[str | None]:
     """A function's signature can be a megabyte on one line. Its first difference is what is shown."""
     longest = max(len(old or ""), len(new or ""))
     start = (
-        max(0, len(os.path.commonprefix([old or "", new or ""])) - 120)
-        if longest > _LONGEST_LINE and old != new
-        else 0
+        max(0, Prefix.similarity(old or "", new or "") - 120) if longest > _LONGEST_LINE and old != new else 0
     )
     return [
         text

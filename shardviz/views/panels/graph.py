@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ..session import ReportView
 
 _MOST_HITS = 40
+# In a program of more ops than this, constants are hidden until they are asked for.
+_UNCLUTTERED = 16
 
 
 class GraphPanel(Panel):
@@ -53,7 +55,11 @@ class GraphPanel(Panel):
             marks = Marks(changes=_changes(diff, side == "left"))
         else:
             tree, marks = self.tree(), self.marks()
-        hidden = not tree.is_small if plumbing is None else plumbing == "hidden"
+        hidden = (
+            len(tree.program.ops) > _UNCLUTTERED and not (version and tree.is_small)
+            if plumbing is None
+            else plumbing == "hidden"
+        )
         top = tree.find(root or "0")
         if around and isinstance(centre := self._view.selections.resolve(around), Op | Value):
             top = neighbourhood(tree, self._report._analysis.flows, drawn_as(centre))

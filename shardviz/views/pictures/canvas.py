@@ -9,9 +9,9 @@ CHARACTER = 0.61
 Tint = list[tuple[str, float]]
 
 
-def as_text(text: str) -> str:
+def as_text(text: str, quote: bool = True) -> str:
     """For XML, which has no way to write most control characters."""
-    return escape("".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text))
+    return escape("".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text), quote)
 
 
 class Canvas:

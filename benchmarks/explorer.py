@@ -1,0 +1,77 @@
+"""Python's side of the explorer: from a request to the JSON that the browser draws."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import shardviz as sv
+
+from .baseline import lower_and_compile, warm_up
+from .measure import Figure, ratio, seconds
+from .transformer import build
+
+
+def _at_48_layers() -> Iterator[Figure]:
+    compiling = lower_and_compile(48)[1]
+    jax.clear_caches()
+    function, args = build(48)
+    reports = []
+
+    def first_picture() -> None:
+        reports.append(sv.explore(function, *args))
+        reports[0]._repr_mimebundle_()
+        reports[0].explorer._handle("graph.view", {})
+
+    yield ratio("first picture, 48 layers, to JAX's compile", seconds(first_picture), compiling, 0.75)
+    [report] = reports
+    _ = report.findings
+
+    def view(**params: Any) -> Any:
+        return report.explorer._handle("graph.view", params)
+
+    yield ratio("opening view, 48 layers, to JAX's compile", seconds(view), compiling, 0.05)
+    opening = view()
+    requests = [{"open": [*opening["open"], node["id"]]} for node in opening["nodes"] if node["opens"]]
+    roots = [node["id"] for node in opening["nodes"] + opening["boxes"] if node.get("opens", True)]
+    times = [seconds(partial(view, **request)) for request in requests]
+    for root in roots:
+        times.append(seconds(partial(view, root=root)))
+        roots += [
+            node["id"] for node in view(root=root)["nodes"] if node["opens"] and node["id"] not in roots
+        ]
+    yield ratio(
+        f"slowest of {len(times)} views opened from it, to JAX's compile", max(times), compiling, 0.05
+    )
+    saved = json.dumps([report._repr_mimebundle_()[0], report.explorer.get_state()], indent=1)
+    yield Figure("notebook growth, with widget state, 48 layers", len(saved) / 1e6, "MB", 1)
+
+
+def _at_12_layers() -> Iterator[Figure]:
+    compiling = lower_and_compile(12)[1]
+    function, args = build(12)
+    report = sv.explore(function, *args)
+    steps = [step for step in report.explorer._handle("passes.timeline", {})["steps"] if step["changed"]]
+    # Every third, so that neither side of a diff is still parsed from the one before.
+    times = [
+        seconds(
+            partial(report.explorer._handle, "diff.text", {"left": step["before"], "right": step["after"]})
+        )
+        for start in range(3)
+        for step in steps[start::3]
+    ]
+    yield ratio(f"slowest of {len(times)} diffs, 12 layers, to JAX's compile", max(times), compiling, 0.25)
+    with tempfile.TemporaryDirectory() as folder:
+        yield Figure(
+            "saved page, 12 layers", report.save(Path(folder) / "page.html").stat().st_size / 1e6, "MB", 8
+        )
+
+
+def figures() -> Iterator[Figure]:
+    warm_up()
+    yield from _at_48_layers()
+    yield from _at_12_layers()

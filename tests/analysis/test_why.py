@@ -1,0 +1,75 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import shardviz as sv
+from benchmarks import transformer
+from tests.cases.arrays import abstract, make_mesh
+from tests.programs import case_report, line_text, nested_report, transformer_report
+
+
+def test_chains_run_forwards_and_backwards_to_each_kind_of_annotation():
+    mesh = make_mesh(a=2, b=2, c=2)
+
+    def f(x):
+        middle = jnp.sin(jnp.tanh(x))
+        pinned = jax.lax.with_sharding_constraint(
+            jnp.cos(middle), NamedSharding(mesh, P(P.UNCONSTRAINED, "b", P.UNCONSTRAINED))
+        )
+        return jnp.exp(pinned)
+
+    report = sv.explore(
+        jax.jit(f, out_shardings=NamedSharding(mesh, P("a", "b", "c"))), abstract(mesh, (4, 4, 4), "a")
+    )
+    why = report.why(next(op for op in report.program.ops if op.role == "sine"))
+    assert list(why) == ["a", "b", "c"]
+    assert (why["a"].origin.name, [op.role for op in why["a"]]) == ("x", ["sine", "tanh"])
+    assert "with_sharding_constraint" in line_text(why["b"].source)
+    assert why["b"].ops[0].role == "cosine"
+    assert (why["c"].origin.name, why["c"].links[0].direction) == ("result", "backward")
+    assert "Elementwise" in str(why)
+
+
+def test_origins_are_those_in_xla_s_own_verbose_dump(tmp_path):
+    function, args = transformer.build(2)
+    function.lower(*args).compile(
+        compiler_options={"xla_dump_to": str(tmp_path), "xla_dump_hlo_pass_re": "shardy-verbose"}
+    )
+    theirs = sv.load(next(tmp_path.glob("shardy/*/*after_propagation.mlir")))
+    report = transformer_report(2)
+    ours, recorded = (
+        [op for op in program.ops if op.role in ("dot", "tanh", "rsqrt")]
+        for program in (report.program, theirs)
+    )
+    checked = 0
+    for op, twin in zip(ours, recorded, strict=True):
+        for axis, number in re.findall(
+            r'(\w+) = "input: (\d+)"', twin.attributes.get("sdy.sharding_origins", "")
+        ):
+            assert report.why(op)[axis].origin is report.program.inputs[int(number)]
+            checked += 1
+    assert checked > 50
+
+
+def test_every_axis_of_a_program_with_regions_has_an_origin():
+    report = nested_report()
+    chains = [chain for value in report.program.values for chain in report.why(value).values()]
+    assert len(chains) > 20 and all(chain.origin for chain in chains)
+    sine = next(op for op in report.program.ops if op.role == "sine")
+    assert "data-flow edge" in str(report.why(sine))
+
+
+def test_a_replicated_value_says_why():
+    assert "no annotation reaches it" in case_report("replicated_moments").why("result['mu']").note
+    conflict = case_report("axis_order").why("result")
+    assert len(conflict) == 0
+    assert re.search(
+        r'conflict.*`x` as P\(\("data", "model"\)\).*`bias` as P\(\("model", "data"\)\)', conflict.note
+    )
+    assert "must divide evenly" in case_report("uneven_vocab").why("result").note
+    with pytest.raises(sv.ShardvizError, match="nearest names are .'bias'"):
+        case_report("axis_order").why("bais")

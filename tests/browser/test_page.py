@@ -1,0 +1,89 @@
+"""The saved page, from file:// with no kernel. And hostile text, there and in the widget."""
+
+import importlib.util
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.lab import Watched, open_tab
+from tests.programs import transformer_report
+
+pytestmark = pytest.mark.browser
+ATTACK = "</script><img src=x onerror=console.error(1)><b>"
+HOSTILE = f'''import jax, jax.numpy as jnp
+import shardviz as sv
+sv.simulate_devices(8)
+axis = "{ATTACK}"
+mesh = jax.make_mesh((8,), (axis,), axis_types=(jax.sharding.AxisType.Auto,))
+def f(tree):
+    with jax.named_scope('"]; {{ <i>'):
+        return jax.lax.top_k(tree[axis] * 2, 2)[0]  # {ATTACK}
+f.__name__ = axis
+report = sv.explore(f, {{axis: jax.device_put(jnp.ones((64, 8)), jax.NamedSharding(mesh, jax.P(axis)))}})
+report
+'''
+
+
+@pytest.fixture
+def saved(browser, tmp_path):
+    watched = Watched(browser, tmp_path.as_uri())
+
+    def open_page(report):
+        watched.page.goto(report.save(tmp_path / "report.html").as_uri())
+        return watched.page.locator(".sv-root")
+
+    yield open_page
+    watched.check()
+    watched.close()
+
+
+def test_the_page_works_without_a_kernel(saved):
+    explorer = saved(transformer_report(2))
+    expect(explorer.locator(".sv-finding").first).to_contain_text("params['emb']")
+    expect(explorer.locator(".sv-inspector .sv-tile").first).to_be_visible()
+    graph = open_tab(explorer, "Graph")
+    graph.get_by_label("Open backward").dispatch_event("click")
+    expect(graph.get_by_label("Close backward")).to_be_attached()
+    graph.get_by_label("Open block").dispatch_event("click")
+    expect(graph.locator(".sv-crumbs")).to_contain_text("block")
+    graph.get_by_label("Search the graph").fill("stablehlo.tanh")
+    graph.locator(".sv-hits button").first.click()
+    expect(graph.locator(".sv-node.sv-selected")).to_contain_text("tanh")
+    arrays = open_tab(explorer, "Arrays")
+    expect(arrays.locator(".treemaplayer")).to_contain_text("emb")
+    arrays.locator("tbody").first.click()
+    expect(explorer.locator(".sv-inspector")).to_contain_text("needs a kernel")
+    expect(open_tab(explorer, "Collectives").locator("tbody").first).to_contain_text("KiB")
+    expect(open_tab(explorer, "Source")).to_contain_text("def block(x, w):")
+    passes = open_tab(explorer, "Passes")
+    expect(passes.locator(".sv-diff-summary")).to_contain_text("values sharded")
+    passes.get_by_role("button", name="Graph", exact=True).click()
+    expect(passes.locator(".sv-failure").first).to_contain_text("not in the saved page")
+    expect(open_tab(explorer, "Run")).to_contain_text("kernel")
+
+
+def assert_text_stays_text(explorer):
+    expect(explorer.locator(".sv-finding")).to_contain_text(ATTACK)
+    expect(explorer.locator(".sv-inspector svg").first).to_contain_text("</scr")
+    drawn = {
+        "Graph": ".sv-node",
+        "Arrays": ".treemaplayer text",
+        "Collectives": ".ytick text",
+        "Passes": ".sv-code",
+        "Source": ".sv-line",
+    }
+    for tab, selector in drawn.items():
+        expect(open_tab(explorer, tab).locator(selector, has_text="</script>").first).to_be_attached()
+    expect(explorer.locator("img, b, script, i:not(:empty)")).to_have_count(0)
+
+
+def test_hostile_text_in_the_page(saved, tmp_path):
+    (tmp_path / "hostile.py").write_text(HOSTILE)
+    spec = importlib.util.spec_from_file_location("hostile", tmp_path / "hostile.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert_text_stays_text(saved(module.report))
+
+
+def test_hostile_text_in_the_widget(notebook):
+    assert_text_stays_text(notebook([HOSTILE]).run(0).locator(".sv-root"))

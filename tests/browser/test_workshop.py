@@ -1,0 +1,56 @@
+"""The workshop's own notebooks, used as a learner uses them."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.lab import open_tab
+
+pytestmark = pytest.mark.browser
+
+
+def test_the_playground_and_an_exercise_in_jupyterlab(notebook):
+    opened = notebook("01_meshes_and_shardings.ipynb")
+    page = opened.page
+    opened.run(0)
+    playground = opened.run(2)
+    expect(playground).to_contain_text("8 tiles of [8, 8]")
+    playground.get_by_label("Rows").select_option("model")
+    expect(playground).to_contain_text("A mesh axis can split only one dimension")
+    playground.get_by_label("Columns").select_option("not split")
+    expect(playground).to_contain_text("4 tiles of [4, 32]")
+
+    expect(opened.run(3)).to_contain_text("Not yet")
+    solution = page.locator("details", has_text="Solution").first
+    expect(solution.locator("pre")).to_be_hidden()
+    solution.locator("summary").click()
+    expect(solution.locator("pre")).to_be_visible()
+    opened.cells.nth(3).locator(".cm-content").fill(solution.locator("pre").inner_text())
+    expect(opened.run(3)).to_contain_text("Correct")
+
+
+def test_two_explorers_through_a_reload_and_a_restart_in_notebook_7(notebook):
+    opened = notebook("06_debugging_clinic.ipynb", interface="notebook", dark=True)
+    page = opened.page
+    opened.run(0)
+    moments, scan = (opened.run(index).locator(".sv-root") for index in (1, 3))
+    expect(moments.locator(".sv-finding")).to_contain_text("replicated")
+    open_tab(scan, "Arrays").locator("tbody", has_text="stack").click()
+    expect(scan.locator(".sv-inspector")).to_contain_text("stack")
+    expect(moments.locator(".sv-inspector")).not_to_contain_text("stack")
+
+    with page.expect_response(
+        lambda response: response.request.method == "PUT" and opened.name in response.url
+    ):
+        page.keyboard.press("Control+s")
+    page.reload()
+    expect(open_tab(scan, "Collectives")).to_contain_text("all-gather")
+    expect(open_tab(moments, "Graph").locator(".sv-node").first).to_be_visible()
+
+    page.get_by_role("menuitem", name="Kernel").click()
+    page.get_by_role("menuitem", name="Restart Kernel…").click()
+    with page.expect_response(lambda response: "/restart" in response.url):
+        page.get_by_role("button", name="Confirm Kernel Restart").click()
+    opened.wait_for_kernel()
+    expect(open_tab(scan, "Source")).to_contain_text("Run the cell again")
+    opened.run(0)
+    expect(open_tab(opened.run(3).locator(".sv-root"), "Source")).to_contain_text("jax.lax.scan")

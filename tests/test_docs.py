@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import shardviz as sv
+from shardviz.analysis import findings
+
+REPOSITORY = Path(__file__).parents[1]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def code_in(page):
+    return "".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_in(page)], ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "example.py").write_text(code_in(page))
+    namespace = {"__name__": "example"}
+    exec(compile(code_in(page), str(tmp_path / "example.py"), "exec"), namespace)
+    assert namespace["sv"] is sv
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_api_and_every_finding_are_documented():
+    api = (REPOSITORY / "docs" / "api.md").read_text()
+    assert [name for name in sv.__all__ if not re.search(rf"`(sv\.)?{name}\b", api)] == []
+    rules = "".join(path.read_text() for path in Path(findings.__file__).parent.glob("*.py"))
+    kinds = set(re.findall(r'Finding\(\s*"([\w-]+)"', rules))
+    assert len(kinds) == len(findings.RULES)
+    assert kinds == set(
+        re.findall(r"^### `(.*)`", (REPOSITORY / "docs" / "findings.md").read_text(), re.MULTILINE)
+    )

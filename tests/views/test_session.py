@@ -1,0 +1,86 @@
+"""Every request that the front end can make, without a browser."""
+
+import json
+
+import pytest
+
+import shardviz as sv
+from shardviz.views.session import Session
+from tests.programs import CASES, case_report, nested_report, transformer_report
+from tests.read.test_hlo import GPU
+from tests.read.test_keys_and_shapes import DYNAMIC
+from tests.read.test_load import GSPMD
+
+REPORTS = {"nested": nested_report, **{name: lambda name=name: case_report(name) for name in CASES}}
+REPORTS |= {
+    name: lambda text=text: sv.explore(text)
+    for name, text in {"gpu": GPU, "dynamic": DYNAMIC, "gspmd": GSPMD}.items()
+}
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_everything_can_be_inspected(name):
+    report = REPORTS[name]()
+    session = Session(report)
+    view = session.views[0]
+
+    def ask(request, **params):
+        return json.loads(json.dumps(session.handle(request, params), allow_nan=False))
+
+    for request in ("overview.header", "overview.results", "arrays.table", "collectives.table", "graph.view"):
+        assert ask(request)
+    things = [
+        *report.findings,
+        *report.collectives,
+        *report.program.ops,
+        *report.program.values,
+        *view.links.ops_by_line,
+    ]
+    for thing in things:
+        selection = view.selections.identify(thing)
+        assert view.selections.resolve(selection) == thing
+        details = ask("inspector.details", selection=selection)
+        assert all(ask("inspector.picture", key=key).startswith("<svg") for key in details["pictures"])
+
+
+def test_one_selection_links_a_finding_to_its_op_line_and_collective():
+    explorer = case_report("topk_batch").explorer
+    details = explorer._handle("inspector.details", {"selection": "finding:0"})
+    assert details["collectives"] == ["collective:0"]
+    for selection in (details["focus"][0], details["lines"][0], "collective:0"):
+        assert explorer._handle("inspector.details", {"selection": selection})["findings"] == ["finding:0"]
+
+
+def test_selected_takes_objects_and_names_and_refuses_the_rest():
+    report = case_report("axis_order")
+    explorer, seen = report.explorer, []
+    explorer.observe(lambda change: seen.append(change["new"]), "selected")
+    explorer.selected = "bias"
+    explorer.selected = report.findings[0]
+    with pytest.raises(sv.ShardvizError, match="Cannot select"):
+        explorer.selected = case_report("topk_batch").findings[0]
+    explorer._selection = [0, "op:0"]
+    assert seen == [report.program.inputs[1], report.findings[0], report.program.ops[0]]
+
+
+def test_search_by_name_op_axis_and_line():
+    report = transformer_report(2)
+
+    def count(query):
+        return report.explorer._handle("graph.search", {"query": query})["count"]
+
+    tanh = [op for op in report.program.ops if op.role == "tanh"]
+    assert count("stablehlo.tanh") == count("tanh @model") == len(tanh) == 2
+    assert count("params ['emb']") == 1
+    assert count(f"line {tanh[0].source.line}") == sum(
+        op.source == tanh[0].source and op.role != "return" for op in report.program.ops
+    )
+    assert count("all-gather") > 0 == count("line 2")
+
+
+def test_the_notebook_keeps_a_small_widget_and_a_static_picture():
+    report = transformer_report(4)
+    assert report.findings
+    data, _ = report._repr_mimebundle_()
+    assert data["image/svg+xml"].startswith("<svg") and "Problem:" in data["text/plain"]
+    assert len(json.dumps([data, report.explorer.get_state()])) < 500_000

@@ -1,0 +1,52 @@
+import re
+
+import nbformat
+import pytest
+
+from shardviz._cli import copy_notebooks
+from tests.workshop.expectations import CLAIMS, NEAR_MISSES
+from tests.workshop.notebooks import FOLDER, NAMES, executed, printed, read, solutions
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_runs_and_its_checks_tell_right_from_wrong(name, tmp_path):
+    """One test for all of it, since a kernel's start and its compiles are most of the cost."""
+    copy_notebooks(tmp_path)
+    notebook = read(name)
+    answers = solutions(notebook)
+    with executed(notebook, tmp_path) as run:
+        for cell in notebook.cells:
+            # A picture that fails to draw is an output, and no exception.
+            faults = [
+                o for o in cell.get("outputs", []) if o.output_type == "error" or o.get("name") == "stderr"
+            ]
+            assert not faults, cell.source
+            if cell.id in answers:
+                assert "✗ Not yet." in printed(cell), cell.id
+        for claim in CLAIMS[name[:2]]:
+            assert run(f"print(bool({claim}))") == "True\n", claim
+        for exercise, solution in answers.items():
+            right, wrong, complaint = NEAR_MISSES[exercise]
+            assert right in solution
+            verdict = run(solution.replace(right, wrong))
+            assert "✗ Not yet." in verdict and complaint in verdict, exercise
+            assert "✓ Correct." in run(solution), exercise
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_is_ready_to_hand_out(name):
+    notebook = read(name)
+    nbformat.validate(notebook)
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert "**You will learn**" in notebook.cells[0].source
+    assert solutions(notebook) or name == NAMES[0]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            assert not cell.outputs and cell.execution_count is None
+            assert ("checks." in cell.source) == (cell.id in solutions(notebook))
+        else:
+            assert all((FOLDER / link).is_file() for link in re.findall(r"\]\((.+?)\)", cell.source))
+
+
+def test_every_near_miss_belongs_to_one_exercise():
+    assert sorted(exercise for name in NAMES for exercise in solutions(read(name))) == sorted(NEAR_MISSES)

@@ -1,6 +1,7 @@
 """How a check speaks, and the requirements that several exercises share."""
 
 import functools
+import textwrap
 from collections.abc import Callable
 from typing import ParamSpec
 
@@ -19,12 +20,14 @@ def graded(check: Callable[Arguments, str]) -> Callable[Arguments, None]:
     @functools.wraps(check)
     def speak(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         try:
-            print(f"✓ Correct. {check(*args, **kwargs)}")
+            verdict = f"✓ Correct. {check(*args, **kwargs)}"
         except NotYet as lack:
-            print(f"✗ Not yet. {lack}")
+            verdict = f"✗ Not yet. {lack}"
         except Exception as error:
             # JAX refuses a bad sharding with exceptions that share no narrower base class.
-            print(f"✗ Not yet. Trying it gave {type(error).__name__}: {error}")
+            verdict = f"✗ Not yet. Trying it gave {type(error).__name__}: {error}"
+        # Jupyter would break the line in the middle of a word.
+        print(textwrap.fill(verdict, 90, break_on_hyphens=False, break_long_words=False))
 
     return speak
 

@@ -51,7 +51,7 @@ CLAIMS = {
     ],
     "04": [
         "len(changed) < len(report.steps) / 2",
-        "[op.kind for op in sv.load(jax.jit(mlp).lower(*args).as_text()).ops] == [op.kind for op in report.program.ops]",
+        "[v.shape for v in sv.load(jax.jit(mlp).lower(*args).as_text()).values] == [v.shape for v in report.program.values]",
         "(16, 64) in [op.results[0].shape for op in changed[-1].program.entry.ops if op.kind == 'parameter']",
     ],
     "05": [

@@ -28,7 +28,7 @@ def test_a_notebook_runs_and_its_checks_tell_right_from_wrong(name, tmp_path):
         for exercise, solution in answers.items():
             right, wrong, complaint = NEAR_MISSES[exercise]
             assert right in solution
-            verdict = run(solution.replace(right, wrong))
+            verdict = " ".join(run(solution.replace(right, wrong)).split())
             assert "✗ Not yet." in verdict and complaint in verdict, exercise
             assert "✓ Correct." in run(solution), exercise
 

@@ -11,7 +11,7 @@ from ..read.jax_objects import array_type, read_jax_mesh, read_jax_sharding
 from ..read.notation import parse_sharding
 from .palette import Palette
 from .pictures.canvas import INK, Canvas
-from .pictures.mesh import mesh_picture
+from .pictures.mesh import mesh_picture, mesh_runs
 from .pictures.sharding import layout_facts, sharding_picture
 
 _MOST_PICTURES = 12
@@ -69,8 +69,9 @@ def show(x: Any, shape: Sequence[int | None] | None = None) -> Picture:
     if isinstance(x, Mesh | jax.sharding.Mesh | jax.sharding.AbstractMesh):
         mesh = read_jax_mesh(x)
         palette = Palette([mesh])
-        runs = [run for name, size in mesh.axes for run in ((" × ", None), (f"{name}={size}", name))][1:]
-        return Picture([_Entry("", runs, f"{mesh.size:,} devices", mesh_picture(mesh, palette))], palette)
+        return Picture(
+            [_Entry("", mesh_runs(mesh), f"{mesh.size:,} devices", mesh_picture(mesh, palette))], palette
+        )
     if isinstance(x, str | Sharding | jax.sharding.Sharding | jax.sharding.PartitionSpec):
         layouts = {_with_shape(x, shape): [""]}
     else:

@@ -71,5 +71,5 @@ def test_a_replicated_value_says_why():
         r'conflict.*`x` as P\(\("data", "model"\)\).*`bias` as P\(\("model", "data"\)\)', conflict.note
     )
     assert "must divide evenly" in case_report("uneven_vocab").why("result").note
-    with pytest.raises(sv.ShardvizError, match="nearest names are .'bias'"):
+    with pytest.raises(sv.ShardvizError, match=r"nearest names are \['bias'"):
         case_report("axis_order").why("bais")

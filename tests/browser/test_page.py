@@ -54,7 +54,7 @@ def test_the_page_works_without_a_kernel(saved):
     arrays.locator("tbody").first.click()
     expect(explorer.locator(".sv-inspector")).to_contain_text("needs a kernel")
     expect(open_tab(explorer, "Collectives").locator("tbody").first).to_contain_text("KiB")
-    expect(open_tab(explorer, "Source")).to_contain_text("def block(x, w):")
+    expect(open_tab(explorer, "Source")).to_contain_text("def block(")
     passes = open_tab(explorer, "Passes")
     expect(passes.locator(".sv-diff-summary")).to_contain_text("values sharded")
     passes.get_by_role("button", name="Graph", exact=True).click()

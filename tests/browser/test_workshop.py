@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.lab import open_tab
 
 pytestmark = pytest.mark.browser
+# Notebook 7 logs these as it starts, before any cell has run.
+NOTEBOOK_7_FAULTS = ("filebrowser:open-path", "reading 'schema'")
 
 
 def test_the_playground_and_an_exercise_in_jupyterlab(notebook):
@@ -54,3 +56,4 @@ def test_two_explorers_through_a_reload_and_a_restart_in_notebook_7(notebook):
     expect(open_tab(scan, "Source")).to_contain_text("Run the cell again")
     opened.run(0)
     expect(open_tab(opened.run(3).locator(".sv-root"), "Source")).to_contain_text("jax.lax.scan")
+    opened.faults = [fault for fault in opened.faults if not any(own in fault for own in NOTEBOOK_7_FAULTS)]

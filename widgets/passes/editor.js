@@ -38,7 +38,7 @@ export function pipelineEditor(app, open) {
     /** @type {HTMLElement | null} */ (list.children[to].querySelector(`[aria-label="${label}"]`))?.focus();
   };
 
-  /** @param {string} text @param {number} at */
+  /** @param {string} text @param {number} at @returns {HTMLElement} */
   const row = (text, at) => {
     const input = h("input", { value: text, list: known.id, spellcheck: "false", "aria-label": `Pass ${at + 1}`, oninput: () => (passes[at] = input.value) });
     const up = button("↑", () => move(at, at - 1, "Move up"), { "aria-label": "Move up", disabled: !at });

@@ -25,6 +25,8 @@ from .replicated_array import replicated_array
 from .unhonoured_constraint import unhonoured_constraint
 from .unused_donation import unused_donation
 
+__all__ = ["Finding", "find_findings"]
+
 # A collective is explained once, by the first rule that claims it. So the more specific come first.
 RULES: list[Callable[[Analysis], Iterator[Finding]]] = [
     missing_reduction,

@@ -72,15 +72,25 @@ def laid_out(
         card = cards[node]
         values = (member for member in node.members if isinstance(member, Value))
         return {
-            "id": node.id, "kind": "collective" if card.is_collective else node.kind, "frame": frame(name_of(node)),
+            "id": node.id,
+            "kind": "collective" if card.is_collective else node.kind,
+            "frame": frame(name_of(node)),
             "role": node.ops[0].role if node.kind == "op" else "",
             "lineage": node.ops[0].lineage if node.kind == "op" else None,
-            "title": card.title, "label": node.label, "aside": card.aside, "lines": card.lines, "opens": bool(node.expand),
+            "title": card.title,
+            "label": node.label,
+            "aside": card.aside,
+            "lines": card.lines,
+            "opens": bool(node.expand),
             "traffic": [{"runs": runs, "select": first and identify(first)} for runs, first in card.traffic],
-            "findings": [{"title": f.title, "severity": f.severity, "select": identify(f)} for f in card.findings],
-            "changes": card.changes, "select": (thing := subject(node)) and identify(thing),
-            "ops": sorted(op.index for op in node.all_ops), "values": sorted(map(value_number, values)),
-        }  # fmt: skip
+            "findings": [
+                {"title": f.title, "severity": f.severity, "select": identify(f)} for f in card.findings
+            ],
+            "changes": card.changes,
+            "select": (thing := subject(node)) and identify(thing),
+            "ops": sorted(op.index for op in node.all_ops),
+            "values": sorted(map(value_number, values)),
+        }
 
     def line(edge: Edge, key: str, source: str, target: str) -> dict[str, Any]:
         axes = dict.fromkeys(
@@ -103,18 +113,22 @@ def laid_out(
     lanes = dict.fromkeys(
         node.ops[0].lane for node in scene.root.children if node.kind == "op" and node.ops[0].lane
     )
-    boxes = [
+    boxes: list[dict[str, Any]] = [
         {"id": "", "kind": "lane", "label": lane, "frame": frame(f"cluster_lane{i}")}
         for i, lane in enumerate(lanes)
     ]
     boxes += [
         {
-            "id": node.id, "kind": node.kind, "label": node.label, "count": node.count, "frame": frame(f"cluster_{name_of(node)}"),
+            "id": node.id,
+            "kind": node.kind,
+            "label": node.label,
+            "count": node.count,
+            "frame": frame(f"cluster_{name_of(node)}"),
             "select": identify(node.ops[0]) if node.kind == "op" else None,
             "ops": [op.index for op in node.ops] if node.kind == "op" else [],
         }
         for node in scene.boxes
-    ]  # fmt: skip
+    ]
     stubs = [
         {
             "label": stub_label(stub),

@@ -59,7 +59,13 @@ def _tiles(rows: list[Json]) -> list[dict[str, Any]]:
         path = [f"{row['side']}s", "".join(keys[:split]), *([leaf] if leaf else [])]
         for depth in range(len(path)):
             id = "\n".join(path[: depth + 1])
-            tile = {"id": id, "parent": id.rpartition("\n")[0], "bytes": 0, "select": None, "copies": ""}
+            tile: Json = {
+                "id": id,
+                "parent": id.rpartition("\n")[0],
+                "bytes": 0,
+                "select": None,
+                "copies": "",
+            }
             tile = tiles.setdefault(id, tile | {"label": path[depth]})
             tile["bytes"] += row["bytes"] or 0
         copies = row["copies"] or 1

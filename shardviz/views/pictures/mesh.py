@@ -24,6 +24,14 @@ def axis_runs(axes: Sequence[Axis], palette: Palette, sizes: bool = False) -> li
     return runs[1:]
 
 
+def mesh_runs(mesh: Mesh) -> list[tuple[str, str | None]]:
+    """`data=2 × model=4`, each piece with the axis that colours it."""
+    runs: list[tuple[str, str | None]] = []
+    for name, size in mesh.axes:
+        runs += [(" × ", None), (f"{name}={size}", name)]
+    return runs[1:]
+
+
 def tint_along(axes: Sequence[Axis], index: int, palette: Palette) -> Tint:
     """Each axis lays its colour on more strongly the further along it a part is."""
     tint = []

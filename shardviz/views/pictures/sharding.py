@@ -77,8 +77,10 @@ class _Tiles:
         left, top = (22 if down is not None else 2), (22 if across is not None else 2) + 13 * bool(fixed)
         xs, ys = self.edges(across, size[0]), self.edges(down, size[1])
         for row, column in itertools.product(range(len(ys) - 1), range(len(xs) - 1)):
-            chosen = {**fixed, down: row, across: column}
-            parts = [chosen.get(d, 0) for d in range(len(self.shape))]
+            parts = [
+                row if d == down else column if d == across else fixed.get(d, 0)
+                for d in range(len(self.shape))
+            ]
             tile = sum(part * math.prod(self.counts[d + 1 :]) for d, part in enumerate(parts))
             devices = self.holders.get(tile, [])
             gap = min(2, (xs[1] - xs[0]) / 8, (ys[1] - ys[0]) / 8)

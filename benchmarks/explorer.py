@@ -57,13 +57,13 @@ def _at_12_layers() -> Iterator[Figure]:
     report = sv.explore(function, *args)
     steps = [step for step in report.explorer._handle("passes.timeline", {})["steps"] if step["changed"]]
     # Every third, so that neither side of a diff is still parsed from the one before.
-    times = [
-        seconds(
-            partial(report.explorer._handle, "diff.text", {"left": step["before"], "right": step["after"]})
-        )
-        for start in range(3)
-        for step in steps[start::3]
+    order = [step for start in range(3) for step in steps[start::3]]
+    ask = partial(report.explorer._handle, "diff.text")
+    # The better of two rounds: in either, a few diffs meet one of Python's full garbage collections.
+    rounds = [
+        [seconds(partial(ask, {"left": s["before"], "right": s["after"]})) for s in order] for _ in range(2)
     ]
+    times = list(map(min, *rounds))
     yield ratio(f"slowest of {len(times)} diffs, 12 layers, to JAX's compile", max(times), compiling, 0.25)
     with tempfile.TemporaryDirectory() as folder:
         yield Figure(

@@ -60,7 +60,8 @@ class Analysis:
     @once
     def _all_transfers(self) -> list[Transfer]:
         partitioned = self.stages.partitioned
-        return find_transfers(self.program, partitioned, self.twins) if partitioned and self.twins else []
+        with gc_paused():
+            return find_transfers(self.program, partitioned, self.twins) if partitioned and self.twins else []
 
     @once
     def collectives(self) -> list[Collective]:
@@ -74,6 +75,10 @@ class Analysis:
         """Those that are still in the compiled program, with what each became."""
         became = {transfer: c for c in reversed(self.collectives) for transfer in c._transfers}
         return {transfer: became[transfer] for transfer in self._all_transfers if transfer in became}
+
+    def read_ahead(self) -> None:
+        """Does all that needs only the early dumps, while the compile goes on."""
+        _ = self.provenance, self._all_transfers, self.scale
 
     def traffic(self, transfer: Transfer) -> int:
         repeats = self.transfers[transfer].repeats if transfer in self.transfers else 0

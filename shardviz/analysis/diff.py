@@ -13,11 +13,11 @@ from .._lazy import gc_paused, once
 from .._words import counted
 from ..model import Op, Program, Value
 from ..model.roles import COLLECTIVES
-from ..read.brackets import GROUP
+from ..read.brackets import STRING
 from ..read.text_lines import op_lines
 from .matching import match_ops, match_values
 
-_NOISE = re.compile(rf", metadata={GROUP}|, channel_id=\d+| loc{GROUP}|/\*index=\d+\*/")
+_NOISE = re.compile(rf""", (?:metadata=\{{(?:[^"}}]++|{STRING})*+\}}|channel_id=\d+)|/\*index=\d+\*/""")
 _NAME = re.compile(r"%[\w.$-]+(?:#\d+)*")
 _TABLE_ROW = re.compile(r'(?:FileNames|FunctionNames|FileLocations|StackFrames|\d+ ["{].*|)$')
 _PARAMETER_NAME = re.compile(r"(?<=[( ])[\w.-]+: ")
@@ -52,7 +52,9 @@ def _bare(line: str, op: Op | None = None) -> str:
 
 def aligned_lines(left: list[str], right: list[str]) -> list[Row]:
     rows = []
-    for block in Levenshtein.opcodes(left, right):
+    numbers: dict[str, int] = {}
+    keys = [[numbers.setdefault(line, len(numbers)) for line in side] for side in (left, right)]
+    for block in Levenshtein.opcodes(keys[0], keys[1], score_hint=abs(len(left) - len(right)) + 32):
         for offset in range(max(block.src_end - block.src_start, block.dest_end - block.dest_start)):
             a, b = block.src_start + offset, block.dest_start + offset
             rows.append(
@@ -98,7 +100,11 @@ class Diff:
         if self.after.program.partitioned and not self.before.program.partitioned:
             return []
         return [
-            (old, new) for new, old in self.values.items() if _split(old) != _split(new) and _differ(old, new)
+            (old, new)
+            for new, old in self.values.items()
+            if (old.sharding is not new.sharding or new.elements)
+            and _split(old) != _split(new)
+            and _differ(old, new)
         ]
 
     def _rewired(self, old: Op, new: Op) -> bool:
@@ -142,6 +148,9 @@ class Diff:
 
     def _line_changed(self, old: int, new: int) -> bool:
         left, right = self.before.lines[old], self.after.lines[new]
+        # In HLO a name always means the same op, so an equal line has the same operands.
+        if left == right and self.after.program.format == "hlo":
+            return False
         old_op, new_op = self.before.op_at.get(old), self.after.op_at.get(new)
         if left != right and _bare(left, old_op) != _bare(right, new_op):
             return True

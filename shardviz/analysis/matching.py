@@ -32,6 +32,8 @@ def match_ops(before: Program, after: Program, *, same_compile: bool = True) -> 
 
     def pair_by(key: Callable[[Op], Hashable]) -> None:
         nonlocal old, new
+        if not old or not new:
+            return
         waiting: dict[Hashable, list[Op]] = {}
         for op in reversed(old):
             waiting.setdefault(key(op), []).append(op)
@@ -39,7 +41,7 @@ def match_ops(before: Program, after: Program, *, same_compile: bool = True) -> 
         for op in new:
             if candidates := waiting.get(key(op)):
                 pairs[op] = candidates.pop()
-        taken = set(pairs.values())
+        taken = {pairs[op] for op in new if op in pairs}
         old, new = [op for op in old if op not in taken], [op for op in new if op not in pairs]
 
     if same_compile:

@@ -8,7 +8,7 @@ from .._lazy import gc_paused
 from ..model import Mesh, Op, Program, Region, Value
 from ..model.mesh import check_device_count
 from ..model.roles import role_of
-from .brackets import COMMENT, GROUP, NUMBER, STRING, hlo_string, integers, split_items
+from .brackets import COMMENT, NUMBER, STRING, hlo_string, integers, split_items
 from .hlo_metadata import Metadata
 from .hlo_shapes import ShapeTree, read_shape, shape_of, value_of
 from .hlo_sharding import read_groups
@@ -22,7 +22,7 @@ _CALLEES = (
     "condition", "body", "true_computation", "false_computation", "branch_computations", "calls",
     "to_apply", "select", "scatter", "called_computations",
 )  # fmt: skip
-_METADATA = re.compile(rf", metadata=({GROUP})(?=, [\w-]+=|$)")
+_METADATA = re.compile(rf""", metadata=(\{{(?:[^"{{}}]++|{STRING})*+\}})(?=, [\w-]+=|$)""")
 _OPERAND = re.compile(rf"(?:^|[\s%\]}})])({NAME}(?:#{NUMBER})*+)$")
 _FRONTEND_SHARDING = re.compile(rf"xla\.sdy\.sharding=({STRING})")
 
@@ -103,7 +103,7 @@ class _Reader:
         offset, _, name, shape, opcode, inside, tail = instruction
         if name in values:
             raise ShardvizError(f"{name} is defined twice")
-        metadata = _METADATA.search(tail)
+        metadata = _METADATA.search(tail) if tail else None
         if metadata:
             tail = tail[: metadata.start()] + tail[metadata.end() :]
         attributes, callees = self.attributes.get(tail) or self.read_attributes(tail)

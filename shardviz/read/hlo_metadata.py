@@ -5,6 +5,8 @@ from .brackets import NUMBER, STRING, hlo_string
 from .lineage import scope_and_lineage
 
 _FIELD = re.compile(rf"(\w++)=(?:({STRING})|({NUMBER}))")
+# Nearly every instruction has just these two, and this is several times faster.
+_USUAL = re.compile(rf'\{{op_name="([^"\\]*)"(?: stack_frame_id=({NUMBER}))?\}}')
 
 
 def _fields(text: str) -> tuple[dict[str, str], dict[str, int]]:
@@ -22,15 +24,23 @@ class Metadata:
 
     def read(self, text: str) -> tuple[str, str, Stack]:
         """The scope, the lineage and the stack."""
-        if text not in self._read:
-            strings, numbers = _fields(text)
-            if "source_file" in strings and "source_line" in numbers:
-                frame = Frame(strings["source_file"], numbers["source_line"], numbers.get("source_column", 0))
-                stack = self._stacks.setdefault(frame, Stack((frame,)))
+        place = self._read.get(text)
+        if place is None:
+            if usual := _USUAL.fullmatch(text):
+                place = (*scope_and_lineage(usual[1]), self._stack(int(usual[2] or 0)))
             else:
-                stack = self._stack(numbers.get("stack_frame_id", 0))
-            self._read[text] = (*scope_and_lineage(strings.get("op_name", "")), stack)
-        return self._read[text]
+                place = self._read_fields(text)
+            self._read[text] = place
+        return place
+
+    def _read_fields(self, text: str) -> tuple[str, str, Stack]:
+        strings, numbers = _fields(text)
+        if "source_file" in strings and "source_line" in numbers:
+            frame = Frame(strings["source_file"], numbers["source_line"], numbers.get("source_column", 0))
+            stack = self._stacks.setdefault(frame, Stack((frame,)))
+        else:
+            stack = self._stack(numbers.get("stack_frame_id", 0))
+        return (*scope_and_lineage(strings.get("op_name", "")), stack)
 
     def _row(self, table: str, number: int) -> str:
         return self._tables.get(table, {}).get(number, "")

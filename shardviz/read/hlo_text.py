@@ -24,6 +24,11 @@ _TABLE = re.compile(
 )
 _ROW = re.compile(rf"({NUMBER})\s++({STRING}|{GROUP})")
 _COMPUTATION = re.compile(rf"{SPACE}(ENTRY\s++)?+%?({NAME})\s*+(?:(?=\(){GROUP}\s*+->\s*+{_SHAPE}\s*+)?+\{{")
+# How XLA itself prints nearly every instruction, which is twice as fast to match.
+_PRINTED = re.compile(
+    rf"""\n  ((ROOT )?+%({NAME}) = (\w++\[[\d,]*+\](?:\{{[\d,]*+\}})?+) ([a-z][\w\-]*+)(\([^()"/\n]*+\))"""
+    rf"""((?:, \w++=(?:[\w%.\-]++|\{{(?:[^"{{}}\n]++|{STRING})*+\}}))*+))(?=\n(?:  [%R]|\}}))"""
+)
 _INSTRUCTION = re.compile(
     rf"{SPACE}((ROOT\s++)?+%?({NAME})\s*+=\s*+({_SHAPE})?+\s*+([a-z][\w\-]*+)\s*+(?=\()({GROUP})({_ATTRIBUTES}))"
 )
@@ -72,13 +77,13 @@ class HloText:
 
     def computations(self) -> Iterator[Computation]:
         """Afterwards `at` is where the module ends, and log lines may follow."""
-        text, match_instruction = self.text, _INSTRUCTION.match
+        text, match_printed, match_instruction = self.text, _PRINTED.match, _INSTRUCTION.match
         seen_entry = False
         while opening := _COMPUTATION.match(text, self.at):
             computation = Computation(opening[2], bool(opening[1]))
             seen_entry |= computation.is_entry
             at = opening.end()
-            while found := match_instruction(text, at):
+            while found := match_printed(text, at) or match_instruction(text, at):
                 _, root, name, shape, opcode, operands, attributes = found.groups("")
                 computation.instructions.append(
                     Instruction(found.start(1), bool(root), name, shape, opcode, operands[1:-1], attributes)

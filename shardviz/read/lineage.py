@@ -7,6 +7,7 @@ So the tags of a name identify one op of one call. Nothing shown to the user has
 
 import re
 from collections.abc import Container
+from functools import lru_cache
 
 _TAG = re.compile(r"sv~(\d{1,9})/")
 
@@ -19,6 +20,7 @@ def untagged(text: str) -> str:
     return _TAG.sub("", text) if "sv~" in text else text
 
 
+@lru_cache(maxsize=1 << 15)
 def scope_and_lineage(name: str) -> tuple[str, str]:
     """An op with no tag has only its name to go by."""
     if "sv~" not in name:

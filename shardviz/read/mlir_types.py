@@ -1,6 +1,8 @@
 import re
 from functools import lru_cache
 
+from .._errors import ShardvizError
+from .._limits import MAX_NESTING
 from ..model import ArrayType
 from .hlo_shapes import ShapeTree, read_size
 
@@ -15,6 +17,8 @@ def split_types(text: str) -> list[str]:
     items, depth, start = [], 0, 0
     for token in re.finditer(r'"(?:[^"\\]|\\.)*"|->|[<>\[\](){},]', text):
         depth += (token[0] in "<[({") - (token[0] in ">])}")
+        if depth > MAX_NESTING + 4:
+            raise ShardvizError(f"A type or attribute nests past the limit of {MAX_NESTING} levels.")
         if token[0] == "," and not depth:
             items.append(text[start : token.start()].strip())
             start = token.end()

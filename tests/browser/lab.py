@@ -29,7 +29,7 @@ SETTINGS = {
     "@jupyterlab/apputils-extension/themes": {"adaptive-theme": True},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
 }
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 def chromium_path():

@@ -163,6 +163,7 @@ def newer_artifact():
         (b"ML\xefR\x0dMLIR", "bytecode|crashed"),
         (newer_artifact, "StableHLO 9.*newer than"),
         (b"module {" * 500, "nest past the limit"),
+        (b"func.func @f(%a: " + b"tuple<" * 900 + b">" * 900 + b") { return }", "nests past the limit"),
         (b"HloModule m\nENTRY e {\n a = " + b"(" * 5000 + b"\n}", "nest past the limit"),
         (b'sdy.mesh @m = <["x"=4000000]>', "past the limit of 1,048,576"),
         (b"HloModule m, num_partitions=99999999999\nENTRY e { a = f32[] constant(0) }", "past the limit"),

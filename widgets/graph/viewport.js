@@ -3,7 +3,7 @@
 import { button, h } from "../dom.js";
 
 // Below this, text cannot be read. A first view shows a part of the graph sooner than go there.
-const READABLE = 0.62;
+const READABLE = 0.78;
 
 export class Viewport {
   x = 0;
@@ -46,7 +46,7 @@ export class Viewport {
     const { clientWidth: width, clientHeight: height } = this.element;
     this.#deferred = width ? null : () => this.fit(smallest, anchor);
     const whole = Math.min((width - 32) / this.size.width, (height - 32) / this.size.height, 1.15);
-    const scale = whole >= smallest ? whole : Math.max(smallest, Math.min(0.85, (width - 32) / this.size.width));
+    const scale = whole >= smallest ? whole : Math.max(smallest, Math.min(0.9, (width - 32) / this.size.width));
     const spare = width - this.size.width * scale;
     const x = spare >= 0 ? spare / 2 : Math.max(spare - 16, Math.min(16, width / 2 - anchor * scale));
     this.move(x, Math.max(16, (height - this.size.height * scale) / 2), scale);
@@ -64,7 +64,15 @@ export class Viewport {
     const inSight = left >= 0 && top >= 0 && left + width * this.scale <= clientWidth && top + height * this.scale <= clientHeight;
     if (inSight || !clientWidth) return;
     const below = Math.min((height * this.scale) / 2, clientHeight / 2 - 16);
-    this.move(clientWidth / 2 - (x + width / 2) * this.scale, clientHeight / 2 - y * this.scale - below);
+    /** No further than the graph's edge. @param {number} offset @param {number} room @param {number} length */
+    const kept = (offset, room, length) => {
+      const spare = room - length * this.scale;
+      return spare >= 0 ? spare / 2 : Math.max(spare - 16, Math.min(16, offset));
+    };
+    this.move(
+      kept(clientWidth / 2 - (x + width / 2) * this.scale, clientWidth, this.size.width),
+      kept(clientHeight / 2 - y * this.scale - below, clientHeight, this.size.height),
+    );
   }
 
   /** @param {PointerEvent} down */

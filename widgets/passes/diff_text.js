@@ -51,15 +51,21 @@ function line(axes, text, other, exact) {
   return parts;
 }
 
+/** A factor rule would be the longest part of most lines, and the inspector has it in words. @param {string} text */
+function shortened(text) {
+  return text.replace(/^ {2,4}/, "").replace(/#sdy\.op_sharding_rule<.*?->.*?>/, "…");
+}
+
 /** @param {import("../app.js").App} app @param {any} row @param {boolean} exact */
 export function diffRow(app, row, exact) {
+  const texts = row.texts.map((/** @type {string | null} */ text) => text && (exact ? text : shortened(text)));
   const sides = [0, 1].map((side) => {
-    const text = row.texts[side];
+    const text = texts[side];
     const state = text === null ? "sv-absent" : row.changed ? ["sv-removed", "sv-added"][side] : "";
     const sign = row.changed && text !== null ? "−+"[side] : "";
     return [
       h("span", `sv-line-number ${state}`, row.numbers[side], sign),
-      h("span", `sv-code ${state}`, text !== null && line(app.axes, text.replace(/^ {2}/, ""), row.changed ? row.texts[1 - side] : null, exact)),
+      h("span", `sv-code ${state}`, text !== null && line(app.axes, text, row.changed ? texts[1 - side] : null, exact)),
     ];
   });
   const selects = row.select && clickable(() => app.select(row.select));

@@ -50,8 +50,7 @@ _MOST_OF_A_KIND = 3
 
 
 def find_findings(analysis: Analysis) -> list[Finding]:
-    # Read Shardy's record first, while the compile that the rest waits for goes on.
-    _ = analysis.provenance
+    analysis.read_ahead()
     claimed: set[Transfer] = set()
     findings = []
     for rule in RULES:

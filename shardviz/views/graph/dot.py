@@ -32,6 +32,7 @@ def assemble(
 ) -> Any:
     """Nodes are named after their ids, stubs `s0`, `s1`..., and edges have the ids `e0`, `e1`..."""
     graph = graphviz.Digraph(
+        "program",
         graph_attr={
             "ranksep": "0.34",
             "nodesep": "0.25",
@@ -77,8 +78,8 @@ def assemble(
 
 
 def _label(text: str) -> str:
-    """Graphviz reads `\\N` and its like even in HTML labels."""
-    return as_text(text, quote=False).replace("\\", "\\\\") or " "
+    """Graphviz reads `\\N` and its like even in HTML labels, and fails on a `]` just before a tag."""
+    return as_text(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;") or " "
 
 
 def _html(card: Card, palette: Palette) -> str:

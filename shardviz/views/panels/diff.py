@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Prefix
 
+from ..._lazy import gc_paused
 from ..._words import clipped
 from ...analysis.diff import Diff, Row, aligned_lines, without_noise
 from ...model import Op
@@ -33,6 +34,7 @@ class DiffPanel(Panel):
         self.remember(left, right, diff)
         return diff
 
+    @gc_paused()
     def text(
         self, left: str, right: str, exact: bool = False, whole: bool = False, page: int | None = None,
         focus: list[str] | None = None,

@@ -37,12 +37,18 @@ export function kernelHost(model) {
   // Two views of one widget both get every answer.
   const prefix = Math.random().toString(36).slice(2);
   let count = 0;
+  const gone = new Error("The kernel that made this view is gone. Run the cell again.");
   host.live = true;
   host.request = (request, params = {}) =>
     new Promise((resolve, reject) => {
       const id = `${prefix}:${count++}`;
       pending.set(id, { resolve, reject });
-      model.send({ id, request, params });
+      try {
+        model.send({ id, request, params });
+      } catch {
+        // A restart disposes of the comm without closing it, and this is the only sign.
+        reject(gone);
+      }
     });
   model.on("msg:custom", (/** @type {any} */ message) => {
     if (message.event) return host.emit(message.event, message.data);
@@ -52,7 +58,6 @@ export function kernelHost(model) {
     else waiter?.resolve(message.result);
   });
   model.on("comm:close", () => {
-    const gone = new Error("The kernel that made this view is gone. Run the cell again.");
     for (const waiter of pending.values()) waiter.reject(gone);
     host.request = () => Promise.reject(gone);
   });

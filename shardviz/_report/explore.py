@@ -4,7 +4,8 @@ from typing import Any
 from .._errors import ShardvizError
 from ..compiler.worker import COMPILER
 from . import targets
-from .evidence import CompileEvidence, Evidence
+from .compile_evidence import CompileEvidence
+from .evidence import Evidence
 from .report import Report
 
 # A compile that takes longer goes on behind the first picture.

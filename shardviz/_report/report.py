@@ -12,7 +12,8 @@ from ..analysis.findings import Finding, find_findings
 from ..analysis.memory import Memory, find_memory
 from ..analysis.provenance import Why
 from ..model import Mesh, Op, Program, Value
-from .evidence import CompileEvidence, Evidence
+from .compile_evidence import CompileEvidence
+from .evidence import Evidence
 from .step import Step
 from .summary import as_dict, as_text
 from .what_if import Changes, changes_between, recompiled, requested

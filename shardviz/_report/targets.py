@@ -14,7 +14,9 @@ from ..read.jax_objects import array_type, read_jax_sharding
 from ..read.load import as_path, load, open_dumps
 from ..read.mlir import read_mlir
 from ..read.signature import Leaf, Signature, apply_signature, copy_signature
-from .evidence import CompileEvidence, DumpEvidence, Evidence
+from .compile_evidence import CompileEvidence
+from .dump_evidence import DumpEvidence
+from .evidence import Evidence
 from .ifrt import ifrt_evidence
 
 _ONLY_COMPILED = (

@@ -15,7 +15,8 @@ from ..model import Program, Sharding, Value
 from ..model.mesh import ways
 from ..read.jax_objects import read_jax_sharding
 from ..read.notation import parse_sharding
-from .evidence import CompileEvidence, Evidence
+from .compile_evidence import CompileEvidence
+from .evidence import Evidence
 from .targets import live_evidence, simulated_evidence
 
 if TYPE_CHECKING:

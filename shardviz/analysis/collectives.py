@@ -13,6 +13,9 @@ from .reasons import reason_for
 from .traffic import Repeats, collective_ops, fused_producer, groups_and_axes, moved_types
 from .transfers import Transfer
 
+# What XLA's all-reduce promotion widens. It marks the reducer that it has cloned.
+_PROMOTED_FROM = {"f32": "bf16", "i32": "i16", "u32": "u16"}
+
 
 @dataclass(eq=False, repr=False)
 class Collective:
@@ -114,6 +117,8 @@ def _past_relabels(op: Op | None) -> Op | None:
 
 def _narrow_type(op: Op, index: int, type_: ArrayType) -> ArrayType:
     """With no dump to say so: a cast that no op of the user's asked for is the CPU backend's widening."""
+    if any(region.name.partition(".clone_")[2].startswith("promoted") for region in op.regions):
+        return replace(type_, dtype=_PROMOTED_FROM.get(type_.dtype, type_.dtype))
     cast = fused_producer(op.operands[min(index, len(op.operands) - 1)])
     while cast and cast.role in (RELABELS | {"slice"}) - {"convert"}:
         cast = fused_producer(cast.operands[0])

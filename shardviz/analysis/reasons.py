@@ -41,6 +41,8 @@ def _reason(transfer: Transfer, names: Names) -> str:
         return f"{op_phrase(consumer)} works along a dimension that is split over {axes}, so its parts are {done}"
     if consumer and consumer.role in CONSTRAINTS:
         wanted = consumer.results[0].sharding
+        if wanted and value.sharding and wanted.same_layout(value.sharding):
+            return f"{op_phrase(consumer)} asks for {what} as {wanted}, so it is {done} over {axes}"
         return f"{op_phrase(consumer)} turns {what} from {value.sharding} into {wanted}, so it is {done}"
     if transfer.output and not consumer:
         output = transfer.output

@@ -14,7 +14,7 @@ from ..read.brackets import integers
 from ..read.hlo_sharding import Groups
 from .conflicts import rule_of
 from .traffic import collective_ops, groups_and_axes, moved_types
-from .twins import GLUE, Twins, local_shape
+from .twins import GLUE, Twins, local_shape, replicating_constraint
 
 _CUTTING = {"concatenate", "dynamic-slice", "dynamic-update-slice", "pad", "reshape", "reverse", "slice"}
 
@@ -70,9 +70,9 @@ def find_transfers(program: Program, partitioned: Program, twins: Twins) -> list
             transfer.value = written.operands[0]
             continue
         start = _walk_back(transfer, twins, found)
-        _walk_on(transfer, partitioned, twins, outputs)
+        glue = _walk_on(transfer, partitioned, twins, outputs)
         transfer.value = inputs.get(start) or _moved_value(transfer, start)
-        transfer.cut = _cutting_op(transfer, twins.named(local))
+        transfer.cut = _cutting_op(transfer, [twins.named(op) for op in glue])
         _set_layouts(transfer)
     return list(found.values())
 
@@ -94,8 +94,9 @@ def _walk_back(transfer: Transfer, twins: Twins, found: dict[Op, Transfer]) -> V
 
 def _walk_on(
     transfer: Transfer, partitioned: Program, twins: Twins, outputs: dict[Value | None, Value]
-) -> None:
-    pending = transfer.local.results[:]
+) -> list[Op]:
+    """Returns the collective, and the partitioner's ops between it and its consumers."""
+    pending, glue, consumers = transfer.local.results[:], [transfer.local], []
     for value in pending:
         transfer.output = transfer.output or outputs.get(value)
         callers = value.producer.parent.callers if value.producer else []
@@ -104,12 +105,16 @@ def _walk_on(
         for user in partitioned.users(value):
             if twins.real(user) or user.role not in GLUE:
                 transfer.local_consumers.append(user)
+                consumers.append(twins.dropped_constraint(user, value) or twins.real(user))
             elif user.results[0] not in pending and len(pending) < 64:
                 pending += user.results
+                glue.append(user)
                 if twins.takes_own_tile(user):
                     transfer.resliced = transfer.resliced or user
-    real = (twins.real(user) for user in transfer.local_consumers)
-    transfer.consumer = next(filter(None, real), transfer.consumer)
+    if transfer.output and transfer.output.inner:
+        consumers.append(replicating_constraint(transfer.output.inner))
+    transfer.consumer = next(filter(None, consumers), transfer.consumer)
+    return glue
 
 
 def _moved_value(transfer: Transfer, start: Value) -> Value | None:
@@ -139,8 +144,9 @@ def cut_dimensions(op: Op) -> set[int]:
     return {d for d, sizes in enumerate(zip(*shapes)) if len(set(sizes)) > 1}
 
 
-def _cutting_op(transfer: Transfer, named: Op | None) -> Op | None:
-    for op in (named, transfer.consumer):
+def _cutting_op(transfer: Transfer, named: list[Op | None]) -> Op | None:
+    """`named` has the ops that the collective, and then the glue after it, are named after."""
+    for op in (*named, transfer.consumer):
         if not op or op.role not in _CUTTING:
             continue
         if op.role == "reshape":
@@ -154,7 +160,7 @@ def _cutting_op(transfer: Transfer, named: Op | None) -> Op | None:
             axis.name for d in cut_dimensions(op) for sharding in shardings for axis in sharding.axes_of(d)
         }
         # A partial sum that is sliced next is not the slice's doing.
-        if cut & transfer.axis_names and (op is named or not transfer.is_reduction):
+        if cut & transfer.axis_names and (op is named[0] or not transfer.is_reduction):
             return op
     return None
 

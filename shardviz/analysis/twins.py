@@ -48,6 +48,18 @@ class Twins:
             return op
         return op if _same_role(op, local) and not self.takes_own_tile(local) else None
 
+    def dropped_constraint(self, local: Op, operand: Value) -> Op | None:
+        """The constraint on this operand of `local`, if it is one that may have left no op behind."""
+        op = self.real(local)
+        pairs = zip(op.operands if op else (), local.operands)
+        return next((replicating_constraint(whole) for whole, mine in pairs if mine is operand), None)
+
+
+def replicating_constraint(value: Value) -> Op | None:
+    """From jax 0.12.2 the partitioner makes no copy for a constraint that replicates."""
+    op = value.producer
+    return op if op and op.role in CONSTRAINTS and value.sharding and not value.sharding.axes else None
+
 
 def _same_role(op: Op, local: Op) -> bool:
     return op.role == local.role or (local.role == "copy" and op.role in CONSTRAINTS | {"manual-computation"})

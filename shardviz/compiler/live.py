@@ -57,8 +57,11 @@ def _meshes(shardings: Sequence[Any]) -> list[Any]:
     return [mesh for mesh in dict.fromkeys(found) if mesh.axis_names]
 
 
-def _signature(stage: Any, everything: Any, kept: set[int], results: Sequence[Any]) -> Signature:
-    """Constants that the function closes over come before its arguments, and have no names."""
+def _signature(stage: Any, everything: Any, kept: set[int], results: Sequence[Any], refs: Any) -> Signature:
+    """Constants that the function closes over come before its arguments, and `Ref`s after them.
+
+    The program returns each `Ref`'s last value, after the function's own results.
+    """
     described = jax.tree.leaves(stage.args_info)
     constants = len(everything.in_avals) - len(described)
     names = list(everything.debug_info.arg_names or ())
@@ -71,10 +74,15 @@ def _signature(stage: Any, everything: Any, kept: set[int], results: Sequence[An
         )
         for i, (name, aval) in enumerate(zip(names, everything.in_avals))
     ]
-    paths = [f"result{jax.tree_util.keystr(path)}" for path, _ in jax.tree.leaves_with_path(stage.out_info)]
+    inputs = [leaf for i, leaf in enumerate(leaves) if i in kept]
+    placeholders = stage.out_tree.unflatten(range(stage.out_tree.num_leaves))
+    paths = [f"result{jax.tree_util.keystr(path)}" for path, _ in jax.tree.leaves_with_path(placeholders)]
+    if refs:
+        inputs += [Leaf(f"ref[{i}]", array_type(jax.typeof(ref))) for i, ref in enumerate(refs.in_mut)]
+        paths += [f"new {inputs[i].name}" for i in refs.out_mut if i is not None]
     paths += [""] * (len(results) - len(paths))
     return Signature(
-        [leaf for i, leaf in enumerate(leaves) if i in kept],
+        inputs,
         [Leaf(path, array_type(aval)) for path, aval in zip(paths, results)],
         [leaf.name for i, leaf in enumerate(leaves) if i not in kept],
     )
@@ -83,7 +91,7 @@ def _signature(stage: Any, everything: Any, kept: set[int], results: Sequence[An
 def compiled_signature(compiled: Any) -> Signature:
     executable = compiled._executable
     signature = _signature(
-        compiled, executable._all_args_info, executable._kept_var_idx, executable.out_avals
+        compiled, executable._all_args_info, executable._kept_var_idx, executable.out_avals, executable._mut
     )
     meshes = _meshes([*executable._in_shardings, *executable._out_shardings])
     signature.mesh = read_jax_mesh(meshes[0]) if meshes else None
@@ -143,9 +151,8 @@ class LiveLowering:
 
     def signature(self) -> Signature:
         arguments = self._arguments
-        signature = _signature(
-            self.lowered, arguments["all_args_info"], arguments["kept_var_idx"], arguments["global_out_avals"]
-        )
+        keys = "all_args_info", "kept_var_idx", "global_out_avals", "mut"
+        signature = _signature(self.lowered, *(arguments[key] for key in keys))
         signature.assignment = [device.id for device in self.devices] or None
         concrete = [mesh for mesh in self._jax_meshes if isinstance(mesh, jax.sharding.Mesh)]
         signature.mesh = read_jax_mesh(concrete[0]) if concrete and self.devices else None

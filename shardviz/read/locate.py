@@ -4,10 +4,10 @@ The two differ in op order, in tuples, in how they spell shard_map, and in const
 copies and merges. But operands keep their order, so both graphs are walked back from their results.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..model import Op, Program, Region, Value
+from ..model import Op, Program, Region, Stack, Value
 from ..model.roles import MARKERS
 
 # A value, and the path to one array inside it.
@@ -17,6 +17,14 @@ Reference = tuple[Value, tuple[int, ...]]
 def locate(target: Program, origin: Program) -> None:
     if target.entry and origin.entry:
         _Walk(origin).run(target, target.entry, origin.entry)
+
+
+def restore_stacks(program: Program, by_tag: Mapping[str, Stack]) -> None:
+    """jax 0.10's XLA drops the stacks of some ops, and keeps their tags."""
+    for op in program.ops:
+        if not op.stack.frames and op.lineage.startswith("#"):
+            stacks = (by_tag.get(f"#{tag}") for tag in reversed(op.lineage.split("#")[1:]))
+            op.stack = next((stack for stack in stacks if stack), op.stack)
 
 
 def mark_wrappers(program: Program) -> None:
@@ -68,10 +76,15 @@ def _arrays(values: Iterable[Value]) -> list[Value]:
     return [_through_tuples(value, path)[0] for value in values for path in _paths(value)]
 
 
+def _changes_nothing(op: Op) -> bool:
+    """XLA may hang a result's sharding on such a reshape, which Shardy then folds away."""
+    return op.role == "reshape" and op.operands[0].type == op.results[0].type
+
+
 def _markers(value: Value) -> tuple[list[Op], Op | None]:
     """The ops that only annotate the value, nearest its producer first, and that producer."""
     chain: list[Op] = []
-    while (op := value.producer) and op.role in MARKERS and op.operands:
+    while (op := value.producer) and op.operands and (op.role in MARKERS or _changes_nothing(op)):
         chain.insert(0, op)
         value = _through_tuples(op.operands[0])[0]
     return chain, value.producer
@@ -112,9 +125,10 @@ class _Walk:
     def drain(self) -> None:
         while self.pending:
             (chain, op), (twin_chain, twin) = map(_markers, self.pending.pop())
-            constraints = [marker for marker in chain if marker.role != "data-flow-edge"]
-            for marker, twin_marker in zip(constraints, twin_chain):
-                self.matched.setdefault(marker, twin_marker)
+            for roles in (MARKERS - {"data-flow-edge"}, {"reshape"}):
+                ours, theirs = ([m for m in side if m.role in roles] for side in (chain, twin_chain))
+                for marker, twin_marker in zip(ours, theirs):
+                    self.matched.setdefault(marker, twin_marker)
             if op and twin and op not in self.matched and twin.role != "parameter":
                 self.match(op, twin)
 
@@ -166,7 +180,7 @@ def _borrow_place(op: Op, program: Program) -> None:
     producers = (operand.producer for operand in op.operands if operand.producer and op.role in MARKERS)
     lender = next((other for other in (*producers, *users, *op.parent.callers) if other.source), None)
     if lender:
-        op.stack, op.scope = lender.stack, lender.scope
+        op.stack, op.scope = lender.stack, op.scope if op.lineage.startswith("#") else lender.scope
     elif op.results and op.parent is program.entry:
         returned = (out.declared for out in program.outputs if out.inner in op.results and out.declared)
         op.stack = next((declared.stack for declared in returned), op.stack)

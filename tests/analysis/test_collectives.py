@@ -30,7 +30,10 @@ def test_they_are_those_of_jax_s_own_compile(name):
             np.prod([int(n) for n in dims.split(",") if n], dtype=int)
             for dims in re.findall(r"\[([\d,]*)\]", shape)
         )
-        assert collective.bytes == elements * {"f32": 4, "i32": 4, "bf16": 2, "bool": 1}[collective.dtype]
+        assert (
+            collective.bytes
+            == elements * {"f32": 4, "i32": 4, "bf16": 2, "c64": 8, "bool": 1}[collective.dtype]
+        )
         assert collective.axes and set(collective.axes) <= set(report.program.mesh.shape)
         assert (
             collective.sources

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.lab import open_tab
 
 pytestmark = pytest.mark.browser
-# Notebook 7 logs these as it starts, before any cell has run.
-NOTEBOOK_7_FAULTS = ("filebrowser:open-path", "reading 'schema'")
+# Notebook 7 logs the first two as it starts, and ipywidgets the last until a reload has reached the kernel.
+JUPYTER_FAULTS = ("filebrowser:open-path", "reading 'schema'", "widget model not found")
 
 
 def test_the_playground_and_an_exercise_in_jupyterlab(notebook):
@@ -40,6 +40,7 @@ def test_two_explorers_through_a_reload_and_a_restart_in_notebook_7(notebook):
     expect(scan.locator(".sv-inspector")).to_contain_text("stack")
     expect(moments.locator(".sv-inspector")).not_to_contain_text("stack")
 
+    opened.cells.first.locator(".cm-content").click()
     with page.expect_response(
         lambda response: response.request.method == "PUT" and opened.name in response.url
     ):
@@ -49,11 +50,11 @@ def test_two_explorers_through_a_reload_and_a_restart_in_notebook_7(notebook):
     expect(open_tab(moments, "Graph").locator(".sv-node").first).to_be_visible()
 
     page.get_by_role("menuitem", name="Kernel").click()
-    page.get_by_role("menuitem", name="Restart Kernel…").click()
+    page.locator(".lm-Menu").get_by_text("Restart Kernel…").click()
     with page.expect_response(lambda response: "/restart" in response.url):
         page.get_by_role("button", name="Confirm Kernel Restart").click()
     opened.wait_for_kernel()
     expect(open_tab(scan, "Source")).to_contain_text("Run the cell again")
     opened.run(0)
     expect(open_tab(opened.run(3).locator(".sv-root"), "Source")).to_contain_text("jax.lax.scan")
-    opened.faults = [fault for fault in opened.faults if not any(own in fault for own in NOTEBOOK_7_FAULTS)]
+    opened.faults = [fault for fault in opened.faults if not any(own in fault for own in JUPYTER_FAULTS)]

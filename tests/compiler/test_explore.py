@@ -1,3 +1,5 @@
+from collections import Counter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,7 @@ from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
+from benchmarks import transformer
 from tests.cases.arrays import abstract, make_mesh
 from tests.cases.healthy.more import HEALTHY
 from tests.programs import (
@@ -64,6 +67,21 @@ def test_ops_keep_their_lines_after_propagation():
     assert line_text(psum.source).endswith("# psum")
     assert psum.results[0].shape == (4, 8)
     assert [axis.name for axis in psum.results[0].sharding.manual] == ["data", "model"]
+
+
+@pytest.mark.parametrize("name", ["transformer", "fsdp_with_tensor_parallel"])
+def test_lines_after_propagation_are_those_that_jax_wrote(name):
+    function, args = transformer.build(2) if name == "transformer" else HEALTHY[name]()
+    report = sv.explore(function, *args)
+    written = sv.load(function.lower(*args).as_text(debug_info=True))
+
+    def places(program):
+        # XLA inlines the functions that this one calls.
+        own = [op for op in program.ops if op.parent is program.entry and op.scope.count("jit(") == 1]
+        ops = [op for op in own if op.role in ("dot", "multiply", "tanh")]
+        return Counter((op.role, op.source.line, op.scope) for op in ops)
+
+    assert places(report.program) == places(written) != Counter()
 
 
 def test_intermediate_shardings_are_those_that_xla_reports():
@@ -172,3 +190,28 @@ def test_simulating_too_late_says_so():
     sv.simulate_devices(8)
     with pytest.raises(sv.ShardvizError, match="already started"):
         jax.devices() and sv.simulate_devices(4)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_refs_are_inputs_and_their_last_values_are_outputs(compiled):
+    mesh = make_mesh(data=2, model=4)
+    x = jax.device_put(jnp.ones((8, 8)), NamedSharding(mesh, P("data")))
+    count = jax.new_ref(jax.device_put(jnp.zeros(8), NamedSharding(mesh, P("model"))))
+
+    @jax.jit
+    def accumulate(unused, total, x):
+        total[...] += x
+        count[...] += 1
+        return x.sum()
+
+    lowered = accumulate.lower(1.0, jax.new_ref(x), x)
+    program = sv.explore(lowered.compile() if compiled else lowered).program
+    described = [(value.name, value.shape, str(value.sharding)) for value in program.inputs + program.outputs]
+    assert described == [
+        ("total", (8, 8), 'P("data")'),
+        ("x", (8, 8), 'P("data")'),
+        ("ref[0]", (8,), 'P("model")'),
+        ("result", (), "P()"),
+        ("new total", (8, 8), 'P("data")'),
+        ("new ref[0]", (8,), 'P("model")'),
+    ]

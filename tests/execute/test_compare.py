@@ -15,6 +15,7 @@ from shardviz.execute import preparation
 from shardviz.execute.variants import Variant
 from tests.cases import donation_lost, shmap_missing_psum
 from tests.cases.arrays import abstract, make_mesh, normal
+from tests.cases.healthy.more import import_nnx
 from tests.ifrt.programs import BY_HAND
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
@@ -283,7 +284,7 @@ def test_every_form_has_a_reference_even_under_a_mesh(mesh, args, form):
 
 
 def test_flax_jit_runs_and_leaves_the_model_alone():
-    nnx = pytest.importorskip("flax.nnx")
+    nnx = import_nnx()
     model, x = nnx.BatchNorm(4, rngs=nnx.Rngs(0)), np.arange(8, dtype=np.float32).reshape(2, 4)
 
     def forward(model, x):

@@ -78,7 +78,8 @@ SHARDS = function(
     %down, %c2 = ifrt.CopyArrays(%top) : (!top) -> !low
     %swapped, %c3 = ifrt.Assemble(%up, %down) after %c1, %c2 : (!top, !low) -> !a
     %first, %c4 = ifrt.RemapArrays(%x) mappings = [#ifrt.array_mapping<0, 0, [#ifrt.mapping<[0:1:1] to [0:1:1]>]>] : (!a) -> !top
-    %bits, %c5 = ifrt.BitcastArrays(%x) : (!a) -> !bits
+    %own, %c7 = ifrt.CopyArrays(%x) : (!a) -> !a
+    %bits, %c5 = ifrt.BitcastArrays(%own) {donated = true} : (!a) -> !bits
     %bound, %c6 = ifrt.CallLoadedExecutable @outside(%x) : (!a) -> !a
     return %swapped, %first, %bits, %bound : !a, !top, !bits, !a""",
     "ifrt.LoadedExecutable @outside on devices [0, 1] : (!a) -> !a\n",

@@ -148,8 +148,9 @@ def test_the_downgrades_that_xla_refuses_are_refused(corpus):
 
 
 def test_an_abort_inside_xlas_pipeline_costs_nothing():
-    text = function("%x: !a", "", "%0, %c = ifrt.BitcastArrays(%x) : (!a) -> !a\nreturn", a=ROWS)
-    # jax 0.12.1 aborts on a bitcast that is not donated, and 0.10.2 takes it.
+    inner = "func.func private @inner(%x: !a) -> !a attributes {ifrt.function} { return %x : !a }"
+    text = function("%x: !a", "!a", "%0 = func.call @inner(%x) : (!a) -> !a\nreturn %0 : !a", inner, a=ROWS)
+    # jax 0.12 aborts on a call of one IFRT function by another, and 0.10.2 takes it.
     error = sv.run_passes(text, [OUTLINE])[-1].error
     assert error is None or "Check failed" in error
     assert sv.run_passes(BY_HAND, [OUTLINE])[-1].error is None

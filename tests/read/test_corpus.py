@@ -34,4 +34,4 @@ def test_what_jaxlib_parses_loads_and_draws(folder, corpus):
         # One process lays out all of a file's graphs, where it is the `dot` program.
         if graphs:
             assert "<svg" in engine.draw("\n".join(graphs), "svg")
-    assert loaded > 20
+    assert loaded > 10

@@ -65,6 +65,7 @@ def test_selected_takes_objects_and_names_and_refuses_the_rest():
 
 def test_search_by_name_op_axis_and_line():
     report = transformer_report(2)
+    report.explorer._handle("overview.results", {})
 
     def count(query):
         return report.explorer._handle("graph.search", {"query": query})["count"]

@@ -54,7 +54,8 @@ def _victim(analysis: Analysis, transfer: Transfer) -> tuple[Op, list[Op]] | Non
     """
     twins, partitioned = analysis.twins, analysis.stages.partitioned
     assert twins and partitioned
-    pending: list[tuple[Op, list[Op]]] = [(local, []) for local in transfer.local_consumers]
+    first = [transfer.consumer] if transfer.consumer and transfer.consumer.role in CONSTRAINTS else []
+    pending = [(local, first) for local in transfer.local_consumers]
     seen = set(transfer.local_consumers)
     for local, constraints in pending:
         op = twins.real(local)
@@ -73,7 +74,9 @@ def _victim(analysis: Analysis, transfer: Transfer) -> tuple[Op, list[Op]] | Non
         passed = [*constraints, op] if op and op.role in CONSTRAINTS else constraints
         if op or local.role in GLUE:
             users = [user for user in partitioned.users(local.results[0]) if user not in seen]
-            pending += [(user, passed) for user in users]
+            for user in users:
+                dropped = twins.dropped_constraint(user, local.results[0])
+                pending.append((user, [*passed, dropped] if dropped else passed))
             seen.update(users)
     return None
 

@@ -22,6 +22,9 @@ from .spelling import respelled
 TOPOLOGY = '#mpmd.topology<<"m" : <["x"=1]>>>'
 _HINTS = {
     r"!ifrt\.string": "This jaxlib's IFRT dialect has no string type. Upgrade JAX.",
+    r"BitcastArrays' op requires `donated`": (
+        "From jax 0.12.2 a bitcast must donate its inputs. Add <donated = true>, or use an older JAX."
+    ),
     r"#vifrt|!vifrt": "VIFRT attributes and types cannot be mixed into IFRT IR. Remove it.",
     r"!ifrt\.array<tensor<[^>]*>,\s*[\dx]* to \[": (
         "This is the syntax of 2023. Write each sharding as #ifrt.sharding_param<...>."

@@ -12,7 +12,7 @@ from ..._words import code_list
 from ..ifrt.dialect import descendants
 from ..modules import BYTECODE_MAGIC, bytecode, new_context, parse_module
 from . import sdy
-from .targets import numbers
+from .targets import numbers, windows
 
 # Readers of an older StableHLO take no other dialect, so Shardy's attributes travel as strings.
 NATIVE_SDY_SINCE = "1.11.0"
@@ -41,7 +41,8 @@ def portable_artifact(payload: str | bytes, stablehlo_version: str, sdy_version:
         artifact = bytes(_jax.mlir.serialize_portable_artifact(module, stablehlo_version, native))
     except Exception as error:
         raise ShardvizError(
-            f"StableHLO {stablehlo_version} cannot hold this program: {_cause(error)}. Target a later one."
+            f"StableHLO {stablehlo_version} cannot hold this program: {_cause(error)}. Target a later one; "
+            f'stablehlo="NONE" is the installed {windows("StableHLO")["NONE"]}.'
         ) from None
     if by_name:
         versioned = ir.Module.parse(artifact, new_context())

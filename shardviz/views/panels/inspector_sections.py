@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..._report.evidence import CompileEvidence
+from ..._report.compile_evidence import CompileEvidence
 from ..._words import byte_size, clipped
 from ...analysis.collectives import Collective
 from ...analysis.dataflow import FlowEdge

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 import optax
+import pytest
 from flax import linen as nn
-from flax import nnx
 from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -13,6 +13,11 @@ from tests.cases.arrays import abstract, make_mesh
 from tests.cases.more_problems import pin
 
 HEALTHY = {}
+
+
+def import_nnx():
+    """Flax 0.12.12's NNX imports a private name that jax 0.12.2 no longer has."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def healthy(build):
@@ -97,6 +102,7 @@ def flax_sequence_parallel():
 
 @healthy
 def nnx_data_parallel():
+    nnx = import_nnx()
     mesh = make_mesh(data=8)
     graph, state = nnx.split(
         nnx.Sequential(nnx.Linear(32, 32, rngs=nnx.Rngs(0)), nnx.relu, nnx.Linear(32, 32, rngs=nnx.Rngs(1)))

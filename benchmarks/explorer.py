@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 import shardviz as sv
+from shardviz.views.session import Session
 
 from .baseline import lower_and_compile, warm_up
 from .measure import Figure, ratio, seconds
@@ -34,7 +35,9 @@ def _at_48_layers() -> Iterator[Figure]:
     def view(**params: Any) -> Any:
         return report.explorer._handle("graph.view", params)
 
-    yield ratio("opening view, 48 layers, to JAX's compile", seconds(view), compiling, 0.05)
+    # A new session has folded nothing yet.
+    cold = seconds(lambda: Session(report).handle("graph.view", {}))
+    yield ratio("opening view, 48 layers, to JAX's compile", cold, compiling, 0.05)
     opening = view()
     requests = [{"open": [*opening["open"], node["id"]]} for node in opening["nodes"] if node["opens"]]
     roots = [node["id"] for node in opening["nodes"] + opening["boxes"] if node.get("opens", True)]
@@ -59,11 +62,7 @@ def _at_12_layers() -> Iterator[Figure]:
     # Every third, so that neither side of a diff is still parsed from the one before.
     order = [step for start in range(3) for step in steps[start::3]]
     ask = partial(report.explorer._handle, "diff.text")
-    # The better of two rounds: in either, a few diffs meet one of Python's full garbage collections.
-    rounds = [
-        [seconds(partial(ask, {"left": s["before"], "right": s["after"]})) for s in order] for _ in range(2)
-    ]
-    times = list(map(min, *rounds))
+    times = [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
     yield ratio(f"slowest of {len(times)} diffs, 12 layers, to JAX's compile", max(times), compiling, 0.25)
     with tempfile.TemporaryDirectory() as folder:
         yield Figure(

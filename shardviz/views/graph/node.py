@@ -21,6 +21,8 @@ class Node:
     id: str = "0"
     parent: "Node | None" = None
     is_output: bool = False
+    # A run of neighbours, folded only because they are too many.
+    is_part: bool = False
 
     @cached_property
     def children(self) -> "list[Node]":

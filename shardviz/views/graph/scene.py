@@ -102,8 +102,11 @@ class Scene:
     def _opens_by_itself(self, node: Node) -> bool:
         if node.kind == "op":
             return node.ops[0].role in CONTAINERS - {"fusion"} and self.tree.program.format != "ifrt"
-        substantial = len(node.all_ops) * 10 >= len(self.root.all_ops or self.tree.program.ops)
-        return node.kind == "region" or (node.kind == "group" and substantial)
+        if node.kind != "group":
+            return node.kind == "region"
+        share = len(node.all_ops) / len(self.root.all_ops or self.tree.program.ops)
+        # Its own name says more than "part 2 of 5" would.
+        return share >= 0.5 or (share >= 0.1 and not _opens_into_parts(node))
 
     def _collect(self, parent: Node) -> None:
         for node in parent.children:
@@ -164,6 +167,11 @@ class Scene:
             at = edge.target if incoming else edge.source
             stubs.setdefault((at, incoming), Stub(at, incoming, [])).edges.append(edge)
         self.stubs = list(stubs.values())
+
+
+def _opens_into_parts(node: Node) -> bool:
+    inside = node.children
+    return _opens_into_parts(inside[0]) if len(inside) == 1 else any(child.is_part for child in inside)
 
 
 def _is_plumbing(op: Op) -> bool:

@@ -210,6 +210,7 @@ class Tree:
                 [flow for node in part for flow in node.flows],
                 expand=lambda part=part: self._limited(part),  # type: ignore[misc]
                 is_output=part[0].is_output,
+                is_part=True,
             )
             for index, part in enumerate(parts)
         ]

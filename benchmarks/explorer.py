@@ -59,11 +59,13 @@ def _at_12_layers() -> Iterator[Figure]:
     function, args = build(12)
     report = sv.explore(function, *args)
     steps = [step for step in report.explorer._handle("passes.timeline", {})["steps"] if step["changed"]]
-    # Every third, so that neither side of a diff is still parsed from the one before.
-    order = [step for start in range(3) for step in steps[start::3]]
     ask = partial(report.explorer._handle, "diff.text")
-    times = [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
-    yield ratio(f"slowest of {len(times)} diffs, 12 layers, to JAX's compile", max(times), compiling, 0.25)
+    # With every third, neither side of a diff is still parsed from the one before.
+    jumps = [step for start in range(3) for step in steps[start::3]]
+    for how, order in (("after a jump", jumps), ("in order", steps)):
+        times = [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
+        what = f"slowest of {len(times)} diffs {how}, 12 layers, to JAX's compile"
+        yield ratio(what, max(times), compiling, 0.25)
     with tempfile.TemporaryDirectory() as folder:
         yield Figure(
             "saved page, 12 layers", report.save(Path(folder) / "page.html").stat().st_size / 1e6, "MB", 8

@@ -26,15 +26,10 @@ class Figure:
         return f"{verdict} {self.what}: {self.value:.3g} {self.unit} ({target}) {self.detail}"
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The best of several runs, which is the one least disturbed by the rest of the machine."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def ratio(what: str, ours: float, baseline: float, most: float) -> Figure:

@@ -4,12 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .._lazy import once
-from ..model import Program
+from ..model import Program, Region
 from ..read.dump_folder import Text
 from ..read.lineage import untagged
 
 # Walking through a large program's passes must not keep every one of them parsed.
 _recently_parsed: deque[Program] = deque(maxlen=3)
+
+
+def _unlink(regions: list[Region]) -> None:
+    """Cuts the cycles of a dropped program, so that its memory is freed at once.
+
+    Python's collector would let a dozen pile up, and then stall the kernel. An op that someone still holds
+    keeps all its public members.
+    """
+    for region in regions:
+        for op in region.ops:
+            for result in op.results:
+                result.producer = None
+        region.ops, region.callers = [], []
 
 
 class Version:
@@ -31,6 +44,7 @@ class Version:
             program = self._parse()
             program.print_text = lambda text=self.tagged_text: untagged(text())  # type: ignore[misc]
             self._parsed = weakref.ref(program)
+            weakref.finalize(program, _unlink, program.regions).atexit = False
             _recently_parsed.append(program)
         return program
 

@@ -5,6 +5,7 @@ Ops are matched first and lines follow from that, so renumbering and reordering 
 
 import re
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -124,8 +125,9 @@ class Diff:
             if new in after.line_of and old in before.line_of
         }
         old_rest, new_rest = before.other_lines, after.other_lines
+        bare = cache(_bare)
         old_bare, new_bare = (
-            [_bare(s.lines[n]) for n in ns] for s, ns in ((before, old_rest), (after, new_rest))
+            [bare(s.lines[n]) for n in ns] for s, ns in ((before, old_rest), (after, new_rest))
         )
         for row in aligned_lines(old_bare, new_bare):
             if row.left is not None and row.right is not None:

@@ -32,7 +32,8 @@ def main() -> None:
         with gc_paused():
             try:
                 run = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-                answer = pickle.dumps((True, run(*args, **kwargs)), pickle.HIGHEST_PROTOCOL)
+                result = run(*args, **kwargs)
+                answer = pickle.dumps((True, result), pickle.HIGHEST_PROTOCOL)
             except ShardvizError as error:
                 answer = pickle.dumps((False, str(error)))
             except Exception as error:
@@ -40,6 +41,8 @@ def main() -> None:
             alarm(0)
             answers.write(answer)
             answers.flush()
+            # Freed only now, while the caller is already at work.
+            result = None
 
 
 if __name__ == "__main__":

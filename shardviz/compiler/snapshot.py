@@ -1,5 +1,6 @@
 """Worker tasks that turn a module into plain tuples or text."""
 
+import marshal
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -14,10 +15,11 @@ from .modules import parse_module, plain_text
 _LONGEST_CONSTANT = 16
 
 
-def parse(payload: str | bytes) -> Operation:
+def parse(payload: str | bytes) -> bytes:
+    """The snapshot, marshalled: for plain tuples that is several times faster than pickling them."""
     module = parse_module(payload)
     drop_leaked_frames(module)
-    return snapshot(module)
+    return marshal.dumps(snapshot(module))
 
 
 def printed(payload: str | bytes) -> str:
@@ -32,17 +34,23 @@ def snapshot(module: Any) -> Operation:
     kinds: dict[str, str] = {}
     dictionaries: dict[tuple[Any, ...], dict[str, str]] = {(): {}}
 
-    def define(value: Any) -> Definition:
-        numbers[value] = len(numbers)
-        type_ = value.type
-        return value.get_name(names), types.get(type_) or types.setdefault(type_, str(type_))
+    def define(values: Any) -> list[Definition]:
+        definitions = []
+        for index in range(len(values)):
+            value = values[index]
+            numbers[value] = len(numbers)
+            type_ = value.type
+            definitions.append(
+                (value.get_name(names), types.get(type_) or types.setdefault(type_, str(type_)))
+            )
+        return definitions
 
     def read_block(block: Any, depth: int) -> Block:
         if depth > MAX_NESTING:
             raise ShardvizError(f"Regions nest past the limit of {MAX_NESTING} levels. Flatten the program.")
         arguments = list(block.arguments)
         return (
-            [define(argument) for argument in arguments],
+            define(arguments),
             [place_of(argument.location)[0] for argument in arguments],
             [read_op(op, depth) for op in block.operations],
         )
@@ -50,24 +58,22 @@ def snapshot(module: Any) -> Operation:
     def read_op(view: Any, depth: int) -> Operation:
         op = view.operation
         kind = op.name
-        held = op.attributes
-        # Indexing is several times faster than iterating, which ends by raising in C++.
-        entries = tuple([(entry.name, entry.attr) for entry in map(held.__getitem__, range(len(held)))])
+        entries = tuple(op.attributes.items())
         attributes = dictionaries.get(entries)
         if attributes is None:
             attributes = dictionaries[entries] = {key: _written(key, value) for key, value in entries}
-        operands, results, regions = op.operands, op.results, op.regions
+        regions = op.regions
         try:
-            used = [numbers[operands[i]] for i in range(len(operands))]
+            used = [numbers[operand] for operand in op.operands]
         except KeyError:
             raise ShardvizError(f"A {kind} uses a value before its definition. Reorder the ops.") from None
         return (
             kinds.setdefault(kind, kind),
             used,
-            [define(results[i]) for i in range(len(results))],
+            define(op.results),
             attributes,
             place_of(op.location),
-            [read_block(b, depth + 1) for i in range(len(regions)) for b in regions[i].blocks],
+            [read_block(b, depth + 1) for region in regions for b in region.blocks] if len(regions) else [],
         )
 
     return read_op(module, 0)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import TypeAlias
 
 from .._errors import ShardvizError, error_at
 from .._lazy import gc_paused
-from ..model import Mesh, Op, Program, Region, Value
+from ..model import Mesh, Op, Program, Region, Stack, Value
 from ..model.mesh import check_device_count
 from ..model.roles import role_of
 from .brackets import COMMENT, NUMBER, STRING, hlo_string, integers, split_items
@@ -25,6 +27,8 @@ _CALLEES = (
 _METADATA = re.compile(rf""", metadata=(\{{(?:[^"{{}}]++|{STRING})*+\}})(?=, [\w-]+=|$)""")
 _OPERAND = re.compile(rf"(?:^|[\s%\]}})])({NAME}(?:#{NUMBER})*+)$")
 _FRONTEND_SHARDING = re.compile(rf"xla\.sdy\.sharding=({STRING})")
+# The attributes, the callees, and the scope, lineage and stack.
+_Tail: TypeAlias = tuple[dict[str, str], list[str], tuple[str, str, Stack]]
 
 
 def read_hlo(text: str, assignment: Sequence[int] | None = None, mesh: Mesh | None = None) -> Program:
@@ -47,6 +51,8 @@ class _Reader:
         self.metadata = Metadata(self.module.tables)
         self.regions: dict[str, Region] = {}
         self.calls: list[tuple[Op, list[str], int]] = []
+        self.tails: dict[str, _Tail] = {}
+        self.groups_seen: set[str] = set()
         self.attributes: dict[str, tuple[dict[str, str], list[str]]] = {}
 
     def program(self) -> Program:
@@ -84,14 +90,16 @@ class _Reader:
         values: dict[str, Value] = {}
         parameters: dict[int, Value] = {}
         for instruction in computation.instructions:
+            offset, (is_root, _, _, opcode, operands, _) = instruction
             try:
                 op = self.op(instruction, region, values)
             except ShardvizError as error:
-                raise error_at(self.module.text, instruction.offset, _cause(error)) from None
-            if instruction.is_root:
+                raise error_at(self.module.text, offset, _cause(error)) from None
+            if is_root:
                 region.returned = op.results[:]
-            if op.kind == "parameter":
-                parameters[next(iter(integers(instruction.operands)), len(parameters))] = op.results[0]
+            if opcode == "parameter":
+                number = _parameter_number(operands)
+                parameters[len(parameters) if number is None else number] = op.results[0]
         region.arguments = [parameters[number] for number in sorted(parameters)]
         for index, argument in enumerate(region.arguments):
             argument.index = index
@@ -100,22 +108,25 @@ class _Reader:
         return region
 
     def op(self, instruction: Instruction, region: Region, values: dict[str, Value]) -> Op:
-        offset, _, name, shape, opcode, inside, tail = instruction
+        offset, (_, name, shape, opcode, inside, tail) = instruction
         if name in values:
             raise ShardvizError(f"{name} is defined twice")
-        metadata = _METADATA.search(tail) if tail else None
-        if metadata:
-            tail = tail[: metadata.start()] + tail[metadata.end() :]
-        attributes, callees = self.attributes.get(tail) or self.read_attributes(tail)
+        attributes, callees, (scope, lineage, stack) = self.tails.get(tail) or self.read_tail(tail)
         operands: list[Value] = []
         if opcode == "constant":
-            attributes = {**attributes, "value": inside[:80]}
+            attributes = {**attributes, "value": inside[1:-1][:80]}
         elif opcode != "parameter":
-            operands = [values.get(n) or self.element(n, region, values) for n in _operand_names(inside)]
+            try:
+                # As XLA prints them.
+                operands = [values[operand] for operand in inside.removeprefix("(%")[:-1].split(", %")]
+            except KeyError:
+                names = _operand_names(inside[1:-1])
+                operands = [values.get(n) or self.element(n, region, values) for n in names]
         result = values[name] = value_of(name, read_shape(shape) if shape else _inferred(opcode, operands))
         role = role_of(opcode, attributes.get("custom_call_target", "").strip('"'))
-        place = self.metadata.read(metadata[1] if metadata else attributes.get("metadata", ""))
-        op = result.producer = Op(name, opcode, role, operands, [result], attributes, region, *place)
+        op = result.producer = Op(
+            name, opcode, role, operands, [result], attributes, region, scope, lineage, stack
+        )
         if "sharding" in attributes:
             self.shardings.annotate(op.results, attributes["sharding"])
         if callees:
@@ -123,15 +134,27 @@ class _Reader:
         region.ops.append(op)
         return op
 
+    def read_tail(self, tail: str) -> _Tail:
+        """Everything after the operands. Fusion copies an op many times, and each copy has the same."""
+        metadata = _METADATA.search(tail)
+        rest = tail[: metadata.start()] + tail[metadata.end() :] if metadata else tail
+        attributes, callees = self.attributes.get(rest) or self.read_attributes(rest)
+        place = self.metadata.read(metadata[1] if metadata else attributes.get("metadata", ""))
+        self.tails[tail] = attributes, callees, place
+        return self.tails[tail]
+
     def read_attributes(self, tail: str) -> tuple[dict[str, str], list[str]]:
         attributes = attributes_of(tail)
-        callees = [c.lstrip("%") for k in _CALLEES for c in split_items(attributes.get(k, "").strip("{}"))]
+        lists = (attributes[key].strip("{}") for key in _CALLEES if key in attributes)
+        callees = [callee.lstrip("%") for names in lists for callee in split_items(names)]
         # On jax 0.10 the user's own spelling travels beside the device list.
         if spelled := _FRONTEND_SHARDING.search(attributes.get("frontend_attributes", "")):
             attributes["sharding"] = hlo_string(spelled[1])
         groups = attributes.get("replica_groups", "")
-        if groups.startswith("mesh") and "'axis_0'" not in groups and (mesh := read_groups(groups)[1]):
-            self.shardings.add(mesh.on_devices(self.assignment))
+        if groups.startswith("mesh") and "'axis_0'" not in groups and groups not in self.groups_seen:
+            self.groups_seen.add(groups)
+            if mesh := read_groups(groups)[1]:
+                self.shardings.add(mesh.on_devices(self.assignment))
         self.attributes[tail] = attributes, callees
         return attributes, callees
 
@@ -167,6 +190,11 @@ class _Reader:
 def _cause(error: ShardvizError) -> str:
     """Drops the position that a reader of one attribute gave: the instruction's replaces it."""
     return re.sub(r"^line \d+, column \d+: ", "", str(error).partition("\n")[0])
+
+
+@lru_cache(maxsize=256)
+def _parameter_number(operands: str) -> int | None:
+    return next(iter(integers(operands)), None)
 
 
 def _operand_names(inside: str) -> list[str]:

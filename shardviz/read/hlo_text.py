@@ -7,7 +7,7 @@ so this one is ours. It is as lenient as that one about spacing, `%`, operand sh
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TypeAlias
 
 from .._errors import error_at
 from .brackets import GROUP, NUMBER, SPACE, STRING, check_nesting
@@ -24,27 +24,22 @@ _TABLE = re.compile(
 )
 _ROW = re.compile(rf"({NUMBER})\s++({STRING}|{GROUP})")
 _COMPUTATION = re.compile(rf"{SPACE}(ENTRY\s++)?+%?({NAME})\s*+(?:(?=\(){GROUP}\s*+->\s*+{_SHAPE}\s*+)?+\{{")
+# The empty group of these two marks where the instruction starts.
 # How XLA itself prints nearly every instruction, which is twice as fast to match.
 _PRINTED = re.compile(
-    rf"""\n  ((ROOT )?+%({NAME}) = (\w++\[[\d,]*+\](?:\{{[\d,]*+\}})?+) ([a-z][\w\-]*+)(\([^()"/\n]*+\))"""
-    rf"""((?:, \w++=(?:[\w%.\-]++|\{{(?:[^"{{}}\n]++|{STRING})*+\}}))*+))(?=\n(?:  [%R]|\}}))"""
+    rf"""\n  ()(ROOT )?+%({NAME}) = (\w++\[[\d,]*+\](?:\{{[\d,]*+\}})?+) ([a-z][\w\-]*+)(\([^()"/\n]*+\))"""
+    rf"""((?:, \w++=(?:[\w%.\-]++|\{{(?:[^"{{}}\n]++|{STRING})*+\}}))*+)(?=\n(?:  [%R]|\}}))"""
 )
 _INSTRUCTION = re.compile(
-    rf"{SPACE}((ROOT\s++)?+%?({NAME})\s*+=\s*+({_SHAPE})?+\s*+([a-z][\w\-]*+)\s*+(?=\()({GROUP})({_ATTRIBUTES}))"
+    rf"{SPACE}()(ROOT\s++)?+%?({NAME})\s*+=\s*+({_SHAPE})?+\s*+([a-z][\w\-]*+)\s*+(?=\()({GROUP})({_ATTRIBUTES})"
 )
 _CLOSE = re.compile(rf"{SPACE}\}}{_ATTRIBUTES}")
 _SPACE = re.compile(SPACE)
 _LOOKS_LIKE_INSTRUCTION = re.compile(rf"^[ \t]*+(?:ROOT\s++)?+%?{NAME} = (?:\(|\w++\[)", re.MULTILINE)
 
 
-class Instruction(NamedTuple):
-    offset: int
-    is_root: bool
-    name: str
-    shape: str
-    opcode: str
-    operands: str
-    attributes: str
+# Its offset in the text, then `ROOT` or nothing, its name, shape, opcode, `(operands)` and attributes.
+Instruction: TypeAlias = tuple[int, tuple[str, ...]]
 
 
 @dataclass
@@ -84,10 +79,7 @@ class HloText:
             seen_entry |= computation.is_entry
             at = opening.end()
             while found := match_printed(text, at) or match_instruction(text, at):
-                _, root, name, shape, opcode, operands, attributes = found.groups("")
-                computation.instructions.append(
-                    Instruction(found.start(1), bool(root), name, shape, opcode, operands[1:-1], attributes)
-                )
+                computation.instructions.append((found.start(1), found.groups("")[1:]))
                 at = found.end()
             closing = _CLOSE.match(text, at)
             self.at = closing.end() if closing else at
@@ -96,7 +88,7 @@ class HloText:
                 self.cut_off = True
                 # A last line with no end may have lost attributes, or half of a callee's name.
                 if computation.instructions and not text.startswith(("\n", "\r"), at):
-                    self.at = computation.instructions.pop().offset
+                    self.at = computation.instructions.pop()[0]
                 yield computation
                 return
             yield computation

@@ -1,9 +1,11 @@
 """StableHLO, MHLO and Shardy, read into a `Program` from what jaxlib's parser made of them."""
 
+import marshal
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import starmap
 
 from .._errors import ShardvizError
 from .._lazy import gc_paused
@@ -24,6 +26,8 @@ _REGION_NAMES = {"while": ("condition", "body"), "manual-computation": ("body",)
 _SHARDING_KEYS = {"sdy.sharding", "mhlo.sharding"}
 _DONATION_KEYS = {"tf.aliasing_output", "jax.buffer_donor"}
 _RESULT_SHARDINGS = ("sdy.sharding", "sharding", "out_sharding", "out_shardings")
+# Most ops have none of these, and so neither a sharding nor a callee.
+_LINKING_KEYS = {*_RESULT_SHARDINGS, "mhlo.frontend_attributes", "mhlo.sharding", "callee", "decomposition"}
 
 
 def read_mlir(
@@ -34,9 +38,12 @@ def read_mlir(
     printed: bool = False,
 ) -> Program:
     """`printed` says that MLIR itself wrote this text, so it needs no printing."""
+    snapshot = COMPILER.call("snapshot.parse", payload)
     with gc_paused():
-        module = COMPILER.call("snapshot.parse", payload)
-        return MlirReader(module, assignment, mesh).program(payload, text_of(payload, printed))
+        # No variable holds the tuples, so they are gone before the collector looks at what is new.
+        return MlirReader(marshal.loads(snapshot), assignment, mesh).program(
+            payload, text_of(payload, printed)
+        )
 
 
 def text_of(payload: str | bytes, printed: bool = False) -> Callable[[], str]:
@@ -147,13 +154,8 @@ class MlirReader:
         self.annotate([value], value.attributes)
 
     def annotate(self, values: list[Value], attributes: Mapping[str, str]) -> None:
-        for key in _RESULT_SHARDINGS:
-            if attributes.get(key, "").startswith("#sdy."):
-                return self.shardings.annotate(values, attributes[key])
-        if spelled := _FRONTEND_SHARDING.search(attributes.get("mhlo.frontend_attributes", "")):
-            self.shardings.annotate(values, mlir_string(spelled[1]))
-        elif (written := attributes.get("mhlo.sharding", "")).startswith('"{'):
-            self.shardings.annotate(values, mlir_string(written))
+        if written := _sharding_text(attributes):
+            self.shardings.annotate(values, written)
 
     def define(self, name: str, type_text: str) -> Value:
         value = value_of(name, read_type(type_text))
@@ -161,8 +163,7 @@ class MlirReader:
         return value
 
     def stack(self, frames: Frames) -> Stack:
-        if id(frames) not in self.stacks:
-            self.stacks[id(frames)] = Stack(tuple(Frame(*frame) for frame in frames))
+        self.stacks[id(frames)] = Stack(tuple(Frame(*frame) for frame in frames))
         return self.stacks[id(frames)]
 
     def read_block(self, block: Block, region: Region) -> None:
@@ -171,7 +172,8 @@ class MlirReader:
             region.arguments.append(define(*definition))
             region.arguments[-1].index = index
         for kind, numbers, definitions, attributes, (name, frames), blocks in block[2]:
-            results = [define(*definition) for definition in definitions]
+            results = list(starmap(define, definitions))
+            scope, lineage = scope_and_lineage(name)
             op = Op(
                 definitions[0][0].partition("#")[0] if definitions else kind.rpartition(".")[2],
                 kind,
@@ -180,13 +182,14 @@ class MlirReader:
                 results,
                 attributes,
                 region,
-                *scope_and_lineage(name),
-                self.stack(frames),
+                scope,
+                lineage,
+                self.stacks.get(id(frames)) or self.stack(frames),
             )
             for index, result in enumerate(results):
                 result.producer, result.index = op, index
             region.ops.append(op)
-            if attributes:
+            if not _LINKING_KEYS.isdisjoint(attributes):
                 self.annotate(results, attributes)
                 if callee := attributes.get("callee") or attributes.get("decomposition"):
                     self.calls.append((op, self.path, callee))
@@ -225,6 +228,16 @@ class MlirReader:
                 every = tuple(dict.fromkeys((*manual, *whole.manual)))
                 local[value.sharding] = replace(whole.without(manual), manual=every, raw=whole.raw)
             value.sharding = local[value.sharding]
+
+
+def _sharding_text(attributes: Mapping[str, str]) -> str:
+    for key in _RESULT_SHARDINGS:
+        if attributes.get(key, "").startswith("#sdy."):
+            return attributes[key]
+    if spelled := _FRONTEND_SHARDING.search(attributes.get("mhlo.frontend_attributes", "")):
+        return mlir_string(spelled[1])
+    written = attributes.get("mhlo.sharding", "")
+    return mlir_string(written) if written.startswith('"{') else ""
 
 
 def _lend_stacks(functions: list[Region]) -> None:

@@ -41,8 +41,12 @@ class Module(NamedTuple):
 
 
 def modules_in(text: str) -> list[Module]:
-    text = _FENCE.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    edges = [0, *(separator.start() for separator in _SEPARATOR.finditer(text)), len(text)]
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    # On a large file, `in` is many times faster than a pattern that finds nothing.
+    if "```" in text or "~~~" in text:
+        text = _FENCE.sub("", text)
+    separators = _SEPARATOR.finditer(text) if "// -----" in text else ()
+    edges = [0, *(separator.start() for separator in separators), len(text)]
     found = []
     lines_before = 0
     for start, end in zip(edges, edges[1:]):  # noqa: RUF007

@@ -1,6 +1,6 @@
 """An MLIR module as plain tuples: what the worker sends back, and what mlir.py reads.
 
-Equal strings, attribute dictionaries and stacks are one object, which pickle preserves.
+Equal strings, attribute dictionaries and stacks are one object, which pickle and marshal preserve.
 """
 
 from typing import TypeAlias

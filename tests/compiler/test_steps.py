@@ -1,3 +1,4 @@
+import gc
 import re
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from jaxlib.mlir.passmanager import PassManager
 
 import shardviz as sv
 from benchmarks import transformer
+from shardviz._lazy import gc_paused
 from shardviz._report.late_inlining import inlining_orders
 from shardviz._report.pass_history import introducing_step, measure
 from shardviz.views.panels.pass_notes import explanation
@@ -136,3 +138,18 @@ def test_late_inlining_keeps_two_calls_apart():
     assert edges_added(early) > edges_added(late)
     assert differing == []
     assert [value.written for value in late[-1].program.outputs] == ["f32[8@x, 8]", "f32[8, 8@y]"]
+
+
+def test_a_step_that_was_left_is_freed_without_the_collector_and_its_ops_stay_whole():
+    def live_ops():
+        return sum(type(thing) is sv.Op for thing in gc.get_objects())
+
+    steps = [step for step in transformer_report(1).steps if step.changed and step.stage == "xla"][-16:]
+    held = next(op for op in steps[0].program.ops if op.source and op.operands)
+    described = held.name, held.source, [value.written for value in (*held.operands, *held.results)]
+    gc.collect()
+    with gc_paused():
+        before = live_ops()
+        sizes = [len(step.program.ops) for step in steps[1:]]
+        assert live_ops() - before <= sum(sizes[-3:]) < sum(sizes) / 2
+    assert described == (held.name, held.source, [v.written for v in (*held.operands, *held.results)])

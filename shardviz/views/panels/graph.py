@@ -2,7 +2,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ..._lazy import once
+from ..._lazy import gc_paused, once
 from ..._words import clipped
 from ...analysis.diff import Diff
 from ...model import Op, Program, Value
@@ -37,6 +37,7 @@ class GraphPanel(Panel):
         links = self._view.links
         return Marks(links.collectives_at, links.findings_at) if self._view.is_ready else Marks()
 
+    @gc_paused()
     def view(
         self,
         root: str | None = None,

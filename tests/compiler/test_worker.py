@@ -37,7 +37,15 @@ def test_a_pass_that_aborts_is_a_step_after_the_others():
     assert "@two" in before[-1].program.text
 
 
-def test_an_interrupt_stops_the_worker_and_leaves_no_stale_answer():
+@pytest.fixture
+def interruptible():
+    """A shell's background job inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_stops_the_worker_and_leaves_no_stale_answer(interruptible):
     sv.load(NO_MAIN)
     os.kill(COMPILER.pid, signal.SIGSTOP)
     threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()

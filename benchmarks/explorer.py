@@ -74,5 +74,5 @@ def _at_12_layers() -> Iterator[Figure]:
 
 def figures() -> Iterator[Figure]:
     warm_up()
-    yield from _at_48_layers()
     yield from _at_12_layers()
+    yield from _at_48_layers()

@@ -11,6 +11,7 @@ from .._words import counted, listed
 from ..compiler.worker import COMPILER
 from ..model import Program
 from . import ifrt
+from .brackets import check_nesting
 from .content import check_size, decoded, decompressed, file_content
 from .dump_folder import Dumps
 from .hlo import read_hlo
@@ -126,10 +127,13 @@ def _from_text(text: str, module: Choice) -> Program:
     found = modules_in(text.encode(errors="replace").decode())
     names = [part.name for part in found]
     index = _choose(names, [len(part.text.strip()) for part in found], module)
+    is_hlo, chosen = found[index]
     try:
-        is_hlo, chosen = found[index]
         program = read_hlo(chosen) if is_hlo else ifrt.from_text(chosen) or read_mlir(chosen)
     except ShardvizError as error:
+        if not is_hlo:
+            # MLIR's parser overflows its stack on deep nesting, and does not say so.
+            check_nesting(chosen)
         raise ShardvizError("\n".join([str(error), *_others(names, names[index], module)])) from None
     program.modules = names if len(names) > 1 else []
     program.warnings += _others(names, names[index], module)

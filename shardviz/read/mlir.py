@@ -13,7 +13,7 @@ from ..compiler.worker import COMPILER
 from ..model import NO_STACK, Declaration, Frame, Mesh, Op, Program, Region, Sharding, Stack, Value
 from ..model.mesh import check_device_count
 from ..model.roles import role_of
-from .brackets import STRING, integers, mlir_string
+from .brackets import STRING, integers, mlir_string, split_items
 from .hlo_shapes import value_of
 from .lineage import scope_and_lineage
 from .mlir_types import read_type, split_types
@@ -137,9 +137,9 @@ class MlirReader:
         for block in blocks:
             self.read_block(block, region)
             self.argument_names[region] = block[1]
-        for argument, written in zip(region.arguments, split_types(attributes.get("arg_attrs", "")[1:-1])):
+        for argument, written in zip(region.arguments, split_items(attributes.get("arg_attrs", "")[1:-1])):
             self.annotate_signature(argument, written)
-        described = split_types(attributes.get("res_attrs", "")[1:-1])
+        described = split_items(attributes.get("res_attrs", "")[1:-1])
         self.outputs[region] = []
         for index, value in enumerate(region.returned):
             name = f"result[{index}]" if len(region.returned) > 1 else "result"

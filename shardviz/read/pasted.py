@@ -81,6 +81,8 @@ def _modules_in_part(text: str, lines_before: int) -> list[Module]:
 
 def _end_of_mlir(text: str) -> int:
     """After the last top-level statement. Where brackets do not close, MLIR's parser will say so."""
+    if text.rstrip().rpartition("\n")[2].startswith("#loc"):
+        return len(text)
     at = 0
     while True:
         line = _MLIR_LINE.match(text, at)

@@ -163,6 +163,7 @@ def newer_artifact():
         (b"ML\xefR\x0dMLIR", "bytecode|crashed"),
         (newer_artifact, "StableHLO 9.*newer than"),
         (b"module {" * 500, "nest past the limit"),
+        (lambda: b"module {" * 99999 + b"}" * 99999 + b"\n#loc = loc(unknown)", "nest past the limit"),
         (b"func.func @f(%a: " + b"tuple<" * 900 + b">" * 900 + b") { return }", "nests past the limit"),
         (b"HloModule m\nENTRY e {\n a = " + b"(" * 5000 + b"\n}", "nest past the limit"),
         (b'sdy.mesh @m = <["x"=4000000]>', "past the limit of 1,048,576"),

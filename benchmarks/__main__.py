@@ -3,6 +3,7 @@
 Run it on an idle machine. It exits with 1 if a target is missed.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -18,6 +19,8 @@ sv.simulate_devices(8)
 print(f"jax {jax.__version__}, {os.cpu_count()} cores")
 missed = False
 for name in sys.argv[1:] or ["loading", "analysis", "explorer", "memory", "timing"]:
+    # Otherwise one group would pay for freeing the reports of the group before it.
+    gc.collect()
     for figure in importlib.import_module(f"benchmarks.{name}").figures():
         print(figure, flush=True)
         missed |= not figure.holds

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import jax
@@ -64,8 +65,10 @@ def _at_12_layers() -> Iterator[Figure]:
     jumps = [step for start in range(3) for step in steps[start::3]]
     for how, order in (("after a jump", jumps), ("in order", steps)):
         times = [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
-        what = f"slowest of {len(times)} diffs {how}, 12 layers, to JAX's compile"
-        yield ratio(what, max(times), compiling, 0.25)
+        for which, time in (("median", median(times)), ("slowest", max(times))):
+            yield ratio(
+                f"{which} of {len(times)} diffs {how}, 12 layers, to JAX's compile", time, compiling, 0.25
+            )
     with tempfile.TemporaryDirectory() as folder:
         yield Figure(
             "saved page, 12 layers", report.save(Path(folder) / "page.html").stat().st_size / 1e6, "MB", 8

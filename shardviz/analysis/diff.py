@@ -71,7 +71,7 @@ class Side:
         self.line_of = op_lines(program, self.lines)
         self.op_at = {line: op for op, line in self.line_of.items()}
 
-    @property
+    @once
     def other_lines(self) -> list[int]:
         """Headers and braces. The tables of source locations are metadata."""
         return [n for n, line in enumerate(self.lines) if n not in self.op_at and not _TABLE_ROW.match(line)]
@@ -85,9 +85,13 @@ class Side:
 
 
 class Diff:
-    def __init__(self, before: Program, after: Program, *, same_compile: bool = True) -> None:
+    def __init__(
+        self, before: Program, after: Program, *, same_compile: bool = True, last: "Diff | None" = None
+    ) -> None:
+        """The `last` diff, if it was of a neighbouring step, has one of the sides ready."""
+        ready = {side.program: side for side in (last.before, last.after)} if last else {}
         with gc_paused():
-            self.before, self.after = Side(before), Side(after)
+            self.before, self.after = (ready.get(program) or Side(program) for program in (before, after))
             self.pairs = match_ops(before, after, same_compile=same_compile)
             self.values = match_values(before, after, self.pairs)
         self._survivors = set(self.values.values())
@@ -145,7 +149,8 @@ class Diff:
         for line in sorted([*after.op_at, *new_rest]):
             old = partner.get(line)
             rows.append(Row(old, line, old is None or self._line_changed(old, line)))
-            rows += removed_after.get(old, []) if old is not None else []
+            if old in removed_after:
+                rows += removed_after[old]
         return rows
 
     def _line_changed(self, old: int, new: int) -> bool:

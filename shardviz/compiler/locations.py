@@ -11,6 +11,8 @@ from ..read.snapshot import Frames, Place
 from .modules import functions
 
 NOWHERE: Place = ("", ())
+# As many as Python itself allows.
+_MOST_FRAMES = 1000
 
 
 class Places:
@@ -39,21 +41,32 @@ class Places:
         return "", self._stack(location)
 
     def _stack(self, location: Any) -> Frames:
-        key = location.attr
-        if key not in self._frames:
-            frames: list[tuple[str, int, int, str]] = []
-            pending = [(location, "")]
-            while pending:
-                inner, function = pending.pop()
-                if isinstance(inner, ir.CallSiteLoc):
-                    pending += [(inner.caller, ""), (inner.callee, "")]
-                elif isinstance(inner, ir.NameLoc):
-                    pending.append((inner.child_loc, inner.name_str))
-                # "-" is the text that was parsed, not a file of the user's.
-                elif isinstance(inner, ir.FileLineColLoc) and inner.filename != "-":
-                    frames.append((inner.filename, inner.start_line, inner.start_col, function))
-            self._frames[key] = tuple(frames)
-        return self._frames[key]
+        """Stacks share their outer frames, so each chain of callers is read once."""
+        calls = []
+        while location.attr not in self._frames and isinstance(location, ir.CallSiteLoc):
+            calls.append(location)
+            location = location.caller
+        frames = self._frames.get(location.attr)
+        if frames is None:
+            frames = self._frames[location.attr] = _flattened(location)
+        for call in reversed(calls):
+            frames = self._frames[call.attr] = _flattened(call.callee) + frames[:_MOST_FRAMES]
+        return frames
+
+
+def _flattened(location: Any) -> Frames:
+    frames = []
+    pending = [(location, "")]
+    while pending:
+        inner, function = pending.pop()
+        if isinstance(inner, ir.CallSiteLoc):
+            pending += [(inner.caller, ""), (inner.callee, "")]
+        elif isinstance(inner, ir.NameLoc):
+            pending.append((inner.child_loc, inner.name_str))
+        # "-" is the text that was parsed, not a file of the user's.
+        elif isinstance(inner, ir.FileLineColLoc) and inner.filename != "-":
+            frames.append((inner.filename, inner.start_line, inner.start_col, function))
+    return tuple(frames)
 
 
 def drop_leaked_frames(module: Any) -> None:

@@ -30,7 +30,7 @@ class DiffPanel(Panel):
         if latest and latest[0] == (left, right):
             return latest[1]
         passes = self._view.panel("passes")
-        diff = Diff(passes.program(left), passes.program(right))
+        diff = Diff(passes.program(left), passes.program(right), last=latest[1] if latest else None)
         self.remember(left, right, diff)
         return diff
 

@@ -293,3 +293,11 @@ def merging_a_split_inner_dimension():
         return jnp.tanh(x.reshape(16, -1))  # culprit
 
     return f, [abstract(make_mesh(model=8), (16, 3, 64), None, None, "model")]
+
+
+@problem("replicated-array", {"result"})
+def shuffled_batch_that_comes_out_whole():
+    def f(x, key):
+        return jax.random.permutation(key, x)  # culprit
+
+    return f, [abstract(make_mesh(data=8), (1024, 64), "data"), jax.random.key(0)]

@@ -66,7 +66,12 @@ def _is_a_sum(analysis: Analysis, output: Value) -> bool:
         for t in analysis.transfers
         if not t.is_reduction
         or t.written
-        or (t.producer and output.shape in (v.shape for v in t.producer.operands))
+        # A lookup, such as a shuffle, is summed only to collect its rows.
+        or (
+            t.producer
+            and t.producer.role != "gather"
+            and output.shape in (v.shape for v in t.producer.operands)
+        )
     }
     for value in pending:
         if value in moved or (value.sharding and value.sharding.manual):

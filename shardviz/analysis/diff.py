@@ -85,6 +85,9 @@ class Side:
 
 
 class Diff:
+    before: Side
+    after: Side
+
     def __init__(
         self, before: Program, after: Program, *, same_compile: bool = True, last: "Diff | None" = None
     ) -> None:

@@ -4,6 +4,8 @@ import pytest
 
 import shardviz as sv
 from shardviz.analysis.ifrt.transfers import transfers
+from shardviz.views.run import figures
+from shardviz.views.run.view import sizes
 
 from .programs import BY_HAND, DOUBLE, ROWS, SHARDS, array, function, numbers, pipeline, two_stages
 
@@ -94,6 +96,15 @@ def test_partial_sums_from_an_atom_survive_a_copy():
 def test_a_pipeline_is_a_variant_in_compare():
     comparison = sv.compare({"jax": (two_stages, numbers()), "pipeline": (pipeline(), numbers())})
     assert comparison["pipeline"].verdict in ("identical", "rounding")
+
+
+def test_a_comparison_does_not_claim_that_a_pipeline_moves_nothing():
+    variants = {"jax": (two_stages, numbers()), "pipeline": (pipeline(), numbers())}
+    comparison = sv.compare(variants, budget=0)
+    results = [comparison[name] for name in variants]
+    assert [sizes(result)[1] for result in results] == ["0 B", "–"]
+    traffic_labels = figures.overview(results, figures.palette_of(results))["data"][-1]
+    assert traffic_labels["text"] == [" none", ""]
 
 
 def identity(written):

@@ -177,6 +177,6 @@ def _output(output: Output, position: int, compared: bool) -> Json:
 
 def sizes(result: Result) -> tuple[str, str]:
     """Peak memory and traffic on one device."""
-    if result.report is None:
-        return "–", "–"
-    return byte_size(result.report.memory.peak), byte_size(sum(figures.traffic_by_axes(result).values()))
+    known = result.report.memory.peak if result.report else None, figures.total_traffic(result)
+    peak, traffic = ("–" if size is None else byte_size(size) for size in known)
+    return peak, traffic

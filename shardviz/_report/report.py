@@ -124,8 +124,10 @@ class Report:
         return self._evidence.partitioned is not None or program.device_count == 1 or program.format == "ifrt"
 
     @property
-    def _traffic(self) -> int:
-        return sum(collective.traffic for collective in self.collectives)
+    def _traffic(self) -> int | None:
+        """None where it is unknown: with no compile, or in IFRT IR, whose atoms have the collectives."""
+        known = self._evidence.compiled or self._evidence.partitioned or self.collectives
+        return sum(collective.traffic for collective in self.collectives) if known else None
 
     @property
     def _input_bytes(self) -> int | None:

@@ -34,7 +34,7 @@ def as_text(report: "Report", wait: bool = True) -> str:
     lines.append(
         f"Per device: inputs {byte_size(report._input_bytes)}" + (f", peak {byte_size(peak)}" if peak else "")
     )
-    if has_collectives(report):
+    if report._traffic is not None:
         lines[-1] += f", traffic {byte_size(report._traffic)}"
         lines.append(
             "Collectives: " + (", ".join(counted(n, kind) for kind, n in kinds.most_common()) or "none")
@@ -59,11 +59,6 @@ def as_text(report: "Report", wait: bool = True) -> str:
     if not report.findings and report._is_fully_checked:
         lines.append("No findings.")
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in report.warnings)])
-
-
-def has_collectives(report: "Report") -> bool:
-    """Whether the input says what they are. If not, "none" would be a wrong answer."""
-    return bool(report._evidence.compiled or report._evidence.partitioned or report.collectives)
 
 
 def _sources(sources: Iterable[Source]) -> list[dict[str, Any]]:

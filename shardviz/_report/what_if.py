@@ -108,7 +108,7 @@ class Changes:
     shardings: dict[str, tuple[str, str]]
     # By kind and axes, such as "all-gather over data": how many there are.
     collectives: dict[str, tuple[int, int]]
-    traffic: tuple[int, int]
+    traffic: tuple[int | None, int | None]
     input_bytes: tuple[int | None, int | None]
     peak: tuple[int | None, int | None]
     fixed: list[Finding]

@@ -76,3 +76,16 @@ def test_a_report_does_not_keep_the_user_s_arrays_alive():
     report = sv.explore(function, *args)
     del args
     assert all(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in report._call.leaves().values())
+
+
+def test_traffic_is_unknown_where_neither_side_compiles():
+    report = sv.explore("""
+        sdy.mesh @mesh = <["x"=2]>
+        func.func @main(%a: tensor<8x?xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {}]>})
+            -> tensor<8x?xf32> {
+          return %a : tensor<8x?xf32>
+        }
+    """)
+    changes = report.what_if({report.program.inputs[0].name: P()}).changes
+    assert changes.traffic == (None, None)
+    assert "Traffic per device: unknown → unknown" in repr(changes)

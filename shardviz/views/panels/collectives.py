@@ -1,6 +1,5 @@
 from collections.abc import Callable, Hashable
 
-from ..._report.summary import has_collectives
 from ..._words import byte_size
 from ...analysis.collectives import Collective
 from .. import charts
@@ -20,7 +19,7 @@ class CollectivesPanel(Panel):
             key = c.kind, c.axes, c.dtype, c.bytes, c.repeats, c.sources[:1], layer_name(c.reason)
             rows.setdefault(key, []).append(c)
         return {
-            "known": has_collectives(self._report),
+            "known": self._report._traffic is not None,
             "rows": [self._row(alike) for alike in rows.values()],
             "charts": [
                 self._chart("By mesh axis", lambda c: " × ".join(c.axes) or "unnamed", by_axis=True),

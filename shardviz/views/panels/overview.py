@@ -1,6 +1,6 @@
 """The header, and the Findings tab."""
 
-from ..._report.summary import has_collectives, title_of
+from ..._report.summary import title_of
 from ..._words import byte_size, counted
 from ...analysis.findings import Finding
 from .panel import Json, Panel
@@ -32,7 +32,7 @@ class OverviewPanel(Panel):
         return {
             "findings": findings,
             "collectives": len(report.collectives),
-            "traffic": byte_size(report._traffic) if has_collectives(report) else None,
+            "traffic": None if report._traffic is None else byte_size(report._traffic),
             "peak": byte_size(report.memory.peak) if report.memory.peak else None,
             "traced": report._is_fully_checked,
             "warnings": report.warnings,

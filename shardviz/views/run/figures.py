@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._report.summary import has_collectives
 from ..._words import byte_size, clipped
 from ...execute.results import HeatMap, Output, Result
 from ...execute.summary import SIMULATED, time_unit
@@ -40,11 +39,6 @@ def palette_of(results: Sequence[Result]) -> Palette:
     return Palette(mesh for result in results if result.report for mesh in result.report.program.meshes)
 
 
-def total_traffic(result: Result) -> int | None:
-    """None where it is unknown, as for an IFRT program, whose collectives belong to its atoms."""
-    return result.report._traffic if result.report and has_collectives(result.report) else None
-
-
 def _traffic_by_axes(result: Result) -> dict[tuple[str, ...], int]:
     totals: dict[tuple[str, ...], int] = defaultdict(int)
     for collective in result.report.collectives if result.report else ():
@@ -67,7 +61,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     times = [trace for row, r in enumerate(results) if r.samples for trace in _times(r, row, scale, unit)]
     peaks = [result.report.memory.peak if result.report else None for result in results]
     traffic = [_traffic_by_axes(result) for result in results]
-    totals = [total_traffic(result) for result in results]
+    totals = [result.report._traffic if result.report else None for result in results]
     rows = list(range(len(results)))
     bar = {"type": "bar", "orientation": "h", "y": rows, "width": 0.42}
     memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": NEUTRAL}, "hoverinfo": "skip"}

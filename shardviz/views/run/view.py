@@ -177,6 +177,6 @@ def _output(output: Output, position: int, compared: bool) -> Json:
 
 def sizes(result: Result) -> tuple[str, str]:
     """Peak memory and traffic on one device."""
-    known = result.report.memory.peak if result.report else None, figures.total_traffic(result)
+    known = (result.report.memory.peak, result.report._traffic) if result.report else (None, None)
     peak, traffic = ("–" if size is None else byte_size(size) for size in known)
     return peak, traffic

@@ -54,6 +54,9 @@ def executed(notebook, folder):
     client = NotebookClient(
         notebook, timeout=600, kernel_manager_class=_ThisInterpreter, resources={"metadata": {"path": folder}}
     )
+    # nbclient answers an `Output` widget on the socket where it awaits the cell's reply. That send can swallow
+    # the reply's wake-up, and the cell then takes the whole timeout. Unanswered, the outputs stay in the cell.
+    client.comm_open_handlers.clear()
 
     def run(code):
         cell = nbformat.v4.new_code_cell(code)

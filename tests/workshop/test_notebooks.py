@@ -33,6 +33,11 @@ def test_a_notebook_runs_and_its_checks_tell_right_from_wrong(name, tmp_path):
             assert "✓ Correct." in run(solution), exercise
 
 
+def test_what_an_output_widget_captures_is_checked_with_its_cell(tmp_path):
+    with executed(nbformat.v4.new_notebook(), tmp_path) as run:
+        assert run("import ipywidgets\nwith ipywidgets.Output(): print('inside', flush=True)") == "inside\n"
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_is_ready_to_hand_out(name):
     notebook = read(name)

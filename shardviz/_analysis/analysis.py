@@ -1,3 +1,4 @@
+from .._compile.stage import Stage
 from .._compile.stages import Stages
 from .._lazy import gc_paused, once
 from .collectives import Collective, find_collectives
@@ -77,7 +78,7 @@ class Analysis:
     def collectives(self) -> list[Collective]:
         # Transfers first: their dump is ready long before the compiled module.
         transfers = self.all_transfers
-        compiled = self.stages.compiled or self.stages.partitioned
+        compiled = self.stages.outline or self.stages.partitioned
         if not compiled:
             return []
         found = find_collectives(compiled, transfers, self.names)
@@ -141,7 +142,8 @@ class Analysis:
 
     def read_ahead(self) -> None:
         """Does all that needs only the early dumps, while the compile goes on."""
-        self.stages.start_trace()
+        if not self.stages.wait(0, Stage.PARTITIONED):
+            _ = self.provenance
         _ = self.all_transfers
         if self.stages.partitioned:
             _ = self.work

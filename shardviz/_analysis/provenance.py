@@ -138,6 +138,11 @@ class Provenance:
         links = tuple(filter(None, map(self._link, spreads)))
         return Chain(axis, origin, self._origin_phrase(origin), links)
 
+    def chain_end(self, value: Value, axis: str) -> Chain:
+        """`chain` without its links, which can run through every layer."""
+        origin = self._origin(value, axis)
+        return Chain(axis, origin, self._origin_phrase(origin))
+
     def origins(self, value: Value | None) -> list[Value | Op]:
         """The annotations that gave a value its axes: the ends of its chains, without the links."""
         if not value or not value.sharding:

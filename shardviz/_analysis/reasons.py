@@ -19,7 +19,8 @@ _CUTS = {"concatenate": "joins along", "pad": "pads", "reshape": "reshapes", "re
 
 
 def reason_for(transfer: Transfer, names: Names) -> str:
-    return sentence(_reason(transfer, names)) + "."
+    transfer.reason = transfer.reason or sentence(_reason(transfer, names)) + "."
+    return transfer.reason
 
 
 def _reason(transfer: Transfer, names: Names) -> str:

@@ -6,6 +6,7 @@ both are found by walking the graph until an op is reached that the user's progr
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from .._model import ArrayType, Axis, Op, Program, Sharding, Value
 from .._model.mesh import ways
@@ -42,12 +43,14 @@ class Transfer:
     # The producer ran in a layout of its own, and this takes its result to the layout that it should have.
     finishes_producer: bool = False
     local_consumers: list[Op] = field(default_factory=list)
+    # Kept by `reason_for`, since the provisional and the final collectives both give it.
+    reason: str = ""
 
     @property
     def kind(self) -> str:
         return self.local.role
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return sum(type_.bytes() or 0 for type_ in self.types)
 
@@ -55,9 +58,9 @@ class Transfer:
     def is_reduction(self) -> bool:
         return self.kind in ("all-reduce", "reduce-scatter")
 
-    @property
-    def axis_names(self) -> set[str]:
-        return {axis.name for axis in self.axes}
+    @cached_property
+    def axis_names(self) -> frozenset[str]:
+        return frozenset(axis.name for axis in self.axes)
 
 
 def find_transfers(program: Program, partitioned: Program, counterparts: Counterparts) -> list[Transfer]:

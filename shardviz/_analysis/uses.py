@@ -32,12 +32,24 @@ class Use(NamedTuple):
     constraints: tuple[Op, ...]
 
 
+class _Reader(NamedTuple):
+    """An op of the partitioned module that reads a value, with what is the same for every transfer that gets there."""
+
+    local: Op
+    op: Op | None
+    constraint: Op | None
+    does_work: bool
+    operand: Value | None
+    takes_own_tile: bool
+
+
 class Uses:
     """The uses of each transfer. They follow from the partitioned module, so provisional and final findings share them."""
 
     def __init__(self, partitioned: Program, counterparts: Counterparts) -> None:
         self._partitioned, self._counterparts = partitioned, counterparts
         self._found: dict[Transfer, list[Use]] = {}
+        self._readers: dict[Value, list[_Reader]] = {}
         # The transfers that were not followed to their end.
         self.cut_short: set[Transfer] = set()
 
@@ -51,7 +63,6 @@ class Uses:
         return self._found[transfer]
 
     def _find(self, transfer: Transfer) -> Iterator[Use]:
-        counterparts, partitioned = self._counterparts, self._partitioned
         asked = (transfer.consumer,) if transfer.consumer and transfer.consumer.role in CONSTRAINTS else ()
         # Each value comes with the constraints so far, and whether each device has taken a part of it again.
         pending = [(result, tuple[Op, ...](asked), False) for result in transfer.local.results]
@@ -60,27 +71,37 @@ class Uses:
             if len(seen) > _MOST_OPS_FOLLOWED:
                 self.cut_short.add(transfer)
                 return
-            for local in (user for user in partitioned.users(value) if user not in seen):
+            for local, op, pin, does_work, operand, takes_own_tile in self._readers_of(value):
+                if local in seen:
+                    continue
                 seen.add(local)
-                op = counterparts.carried_out_by(local)
-                pin = op if op and op.role in CONSTRAINTS else counterparts.dropped_constraint(local, value)
                 constraints = (*before, pin) if pin and pin not in before else before
-                if op and (runs_on_one_device(op) or not (is_cheap(op) or local.role in CONTAINERS)):
+                if op and does_work:
                     # An op after a slice counts only if the slice is the partitioner's way to run that op.
                     if not is_part or local in transfer.local_consumers:
-                        pairs = zip(op.operands, local.operands)
-                        yield Use(
-                            op,
-                            local,
-                            next((whole for whole, mine in pairs if mine is value), None),
-                            constraints,
-                        )
+                        yield Use(op, local, operand, constraints)
                 elif local.role not in _PACKING and (not is_part if op else local.role in GLUE):
-                    pending.append(
-                        (local.results[0], constraints, is_part or counterparts.takes_own_tile(local))
-                    )
+                    pending.append((local.results[0], constraints, is_part or takes_own_tile))
                 elif local.role == "tuple":
                     yield from self._on_one_device(local, constraints)
+
+    def _readers_of(self, value: Value) -> list[_Reader]:
+        if value not in self._readers:
+            self._readers[value] = [self._reader(local, value) for local in self._partitioned.users(value)]
+        return self._readers[value]
+
+    def _reader(self, local: Op, value: Value) -> _Reader:
+        counterparts = self._counterparts
+        op = counterparts.carried_out_by(local)
+        pairs = zip(op.operands if op else (), local.operands)
+        return _Reader(
+            local,
+            op,
+            op if op and op.role in CONSTRAINTS else counterparts.dropped_constraint(local, value),
+            bool(op and (runs_on_one_device(op) or not (is_cheap(op) or local.role in CONTAINERS))),
+            next((whole for whole, mine in pairs if mine is value), None),
+            counterparts.takes_own_tile(local),
+        )
 
     def _on_one_device(self, packing: Op, constraints: tuple[Op, ...]) -> Iterator[Use]:
         """A callback runs in a branch that only one device takes, and gets its operands in a tuple."""

@@ -14,6 +14,8 @@ from .stage import Stage
 # XLA can abort when a dump does not fit. The few dumps of a small program take less than this.
 _LEAST_ROOM = 16 << 20
 _PARTITIONER = ".after_spmd-partitioning."
+# The dump that ends each of Shardy's stages, the later first.
+_SHARDY_DUMPS = {Stage.PROPAGATED: "after_propagation", Stage.IMPORTED: "before_propagation"}
 
 
 class ScratchFolder:
@@ -44,8 +46,10 @@ class ScratchFolder:
             return None
         if any(_PARTITIONER in name and _is_whole_module(self.path / name) for name in names):
             return Stage.PARTITIONED
-        # Shardy's dump after propagation is its third, so it is complete once there is a fourth.
-        return Stage.PROPAGATED if not known and any(self.path.glob("shardy/*/03.*")) else None
+        for stage, name in _SHARDY_DUMPS.items():
+            if stage > (known or 0) and any(map(_is_whole_mlir, self.path.glob(f"shardy/*/*.{name}.mlir"))):
+                return stage
+        return Stage.CONVERTED if not known and "shardy" in names else None
 
     def _options_follow(self, name: str, names: list[str]) -> bool:
         """XLA writes its options again after each module, and after that module's buffers."""
@@ -70,6 +74,9 @@ class ScratchFolder:
                 dumps.first = None
         if stage is None or dumps.first is None:
             dumps.shardy = {}
+        for later, name in _SHARDY_DUMPS.items():
+            if later > (stage or 0):
+                dumps.shardy.pop(name, None)
         return dumps
 
     def _reader(self, path: Path) -> Text:
@@ -97,6 +104,13 @@ def _text(path: Path) -> str:
 
 def _is_whole_module(path: Path) -> bool:
     return _ends_a_module(_text(path))
+
+
+def _is_whole_mlir(path: Path) -> bool:
+    """Only the module's own brace stands at the start of a line."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 8))
+        return file.read().rstrip().endswith(b"\n}")
 
 
 def _ends_a_module(text: str) -> bool:

@@ -2,16 +2,15 @@
 
 import copy
 import marshal
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .._errors import ShardvizError
 from .._lazy import gc_paused, once
-from .._model import Mesh, Program, Sharding, Stack
+from .._model import Mesh, Op, Program, Sharding, Stack
 from .._parse.hlo import read_hlo
+from .._parse.hlo_outline import Outlined
 from .._parse.lineage import as_before_inlining
 from .._parse.locate import locate, restore_stacks
 from .._parse.mlir import MlirReader
@@ -25,7 +24,7 @@ from .hardware import Hardware
 from .job import Job
 from .lowering import ChosenCompiler, Lowering
 from .reading import read_mlir
-from .shardy_pipeline import replay_start, shardy_pipeline
+from .shardy_pipeline import has_xla_ops, replay_start, shardy_pipeline
 from .stage import Stage
 
 
@@ -64,7 +63,7 @@ class Stages:
         dumps = copy.copy(self.dumps(Stage.PARTITIONED))
         dumps.last, dumps.buffers = None, {}
         early.job = Job.past(dumps)
-        early.compiled = None
+        early.compiled = early.outline = None
         return early
 
     def priced_for(self, hardware: Hardware | None) -> "Stages":
@@ -145,16 +144,32 @@ class Stages:
         """After sharding propagation, where that is known."""
         if self._alone:
             return self.given
-        program = self._propagated()
-        mark_telling_frames(program)
-        if program is not (given := self.given):
-            program = program.replaced(
-                name=given.name, modules=given.modules, unused=given.unused,
-                warnings=given.warnings + program.warnings, original=lambda: given,
-            )  # fmt: skip
-        if program is not self.given or program.device_count == 1:
-            _replicate_the_rest(program)
+        self._work_until_propagated()
+        with gc_paused():
+            program = self._propagated()
+            mark_telling_frames(program)
+            if program is not (given := self.given):
+                program = program.replaced(
+                    name=given.name, modules=given.modules, unused=given.unused,
+                    warnings=given.warnings + program.warnings, original=lambda: given,
+                )  # fmt: skip
+            if program is not self.given or program.device_count == 1:
+                _replicate_the_rest(program)
         return program
+
+    def _work_until_propagated(self) -> None:
+        """Waits for propagation, and meanwhile does what needs only Shardy's input."""
+        self.wait(stage=Stage.CONVERTED)
+        if not self.wait(0, Stage.PROPAGATED):
+            _ = self._before_shardy
+        before = self.dumps(Stage.IMPORTED).shardy.get("before_propagation")
+        # A compile that stops early is one of many candidates, whose traces are seldom asked for.
+        is_traced = self.job.until > Stage.PARTITIONED and not self.wait(0, Stage.PROPAGATED)
+        if before and is_traced and not has_xla_ops(text := before()):
+            # `trace` tries again, and reports the failure.
+            with suppress(ShardvizError):
+                COMPILER.call(tasks.passes.prepare_trace, text, shardy_pipeline().through_propagation)
+        self.wait(stage=Stage.PROPAGATED)
 
     @once
     def partitioned(self) -> Program | None:
@@ -173,43 +188,47 @@ class Stages:
         """After all of XLA's passes."""
         if self._alone:
             return self.given if self.given.partitioned else None
-        compiled = self._optional(self.dumps().last)
-        if compiled:
-            known = {op.lineage for op in self.program.ops}
-            for op in compiled.ops:
+        return self._optimized.whole() if self._optimized else None
+
+    @once
+    def outline(self) -> Program | None:
+        """`compiled`, except that `ops` leaves out the insides of fusions, unless they hold a collective.
+
+        That is ready much sooner. An op of one is an op of the other.
+        """
+        if self._alone:
+            return self.compiled
+        return self._optimized.outline if self._optimized else None
+
+    @once
+    def _optimized(self) -> Outlined | None:
+        if not (text := self.dumps().last):
+            return None
+        known, stacks = {op.lineage for op in self.program.ops}, self._stacks_by_tag
+
+        def place(ops: Sequence[Op]) -> None:
+            restore_stacks(ops, stacks)
+            for op in ops:
                 op.lineage = as_before_inlining(op.lineage, known)
-        return compiled
+
+        # A fault in a part that is read late could not be reported. Only our own dumps are sure to have none.
+        module = Outlined(text(), self.given.assignment, self._user_mesh, place, defer=bool(self.compiler))
+        copy_signature(self.given, module.outline)
+        return module
 
     @once
     def trace(self) -> Program | None:
         """Straight after Shardy's propagation pass, with its records and its data-flow edges."""
         try:
-            if not (module := self._replay.result()):
+            if not (start := self._trace_input()):
                 return None
+            module = COMPILER.call(tasks.passes.trace, *start)
             with gc_paused():
                 reader = MlirReader(marshal.loads(module), self.given.assignment, self._user_mesh)
                 return self._located(reader.program("", str))
         except ShardvizError as error:
             self._missing.append(f"Shardy's record of its propagation could not be made: {error}")
             return None
-
-    def start_trace(self) -> None:
-        """Has the worker replay propagation while the caller does something else."""
-        _ = self._replay
-
-    @once
-    def _replay(self) -> Future[bytes | None]:
-        replay: Future[bytes | None] = Future()
-
-        def run() -> None:
-            try:
-                start = self._trace_input()
-                replay.set_result(COMPILER.call(tasks.passes.trace, *start) if start else None)
-            except Exception as error:
-                replay.set_exception(error)
-
-        threading.Thread(target=run, name="shardviz-replay", daemon=True).start()
-        return replay
 
     @property
     def shardy_never_ran(self) -> bool:
@@ -221,7 +240,7 @@ class Stages:
         """A later form of this program, with the user's names and lines."""
         program = read_hlo(text, self.given.assignment, self._user_mesh)
         copy_signature(self.given, program)
-        restore_stacks(program, self._stacks_by_tag)
+        restore_stacks(program.ops, self._stacks_by_tag)
         return program
 
     def read_shardy(self, payload: str | bytes, printed: bool = False) -> Program:
@@ -248,7 +267,7 @@ class Stages:
 
     @once
     def _before_shardy(self) -> Program | None:
-        return self._optional(self.dumps(Stage.PROPAGATED).before_shardy())
+        return self._optional(self.dumps(Stage.CONVERTED).before_shardy())
 
     def _propagated(self) -> Program:
         if self.lowering and self.shardy_never_ran:

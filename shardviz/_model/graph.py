@@ -174,5 +174,9 @@ class Region:
                 if region.nested:
                     yield from region.walk()
 
+    def callees(self) -> "list[Region]":
+        """The functions that its own ops call, and their nested blocks."""
+        return [region for op in self.ops for region in op.regions]
+
     def __repr__(self) -> str:
         return f"Region({self.name})"

@@ -96,7 +96,7 @@ class Program:
         """
         return self.print_text()
 
-    @property
+    @once
     def mesh(self) -> Mesh | None:
         """The mesh that names the axes of the program's collectives."""
         return max(self.meshes, key=lambda mesh: (mesh.size, mesh.named), default=None)
@@ -191,7 +191,7 @@ def _check_calls(functions: list[Region]) -> None:
 
     def height(region: Region, depth: int) -> int:
         if region not in heights and depth <= MAX_NESTING:
-            below = [height(inner, depth + 1) for op in region.ops for inner in op.regions]
+            below = [height(inner, depth + 1) for inner in region.callees()]
             heights[region] = 1 + max(below, default=0)
         if depth + heights.get(region, 1) > MAX_NESTING + 1:
             raise ShardvizError(

@@ -76,6 +76,11 @@ class Sharding:
         """Every axis that splits a dimension."""
         return tuple(axis for dim in self.dims for axis in dim.axes)
 
+    @cached_property
+    def axis_names(self) -> frozenset[str]:
+        """The names of `axes`."""
+        return frozenset(axis.name for axis in self.axes)
+
     @property
     def replication(self) -> int:
         """How many devices hold each part of the array. With 1, nothing is stored twice.
@@ -99,8 +104,7 @@ class Sharding:
             >>> sv.parse_sharding(rows).shard_shape((64, 16))
             (8, 16)
         """
-        parts = self._parts
-        return tuple([-(-n // parts[d]) if n and d < len(parts) else n for d, n in enumerate(shape)])
+        return _divided(tuple(shape), self._parts)
 
     @cached_property
     def _parts(self) -> tuple[int, ...]:
@@ -170,6 +174,11 @@ class Sharding:
         *split, unreduced, manual = renamed
         dims = tuple(dim._replace(axes=axes) for dim, axes in zip(self.dims, split))
         return replace(self, mesh=mesh, dims=dims, replicated=(), unreduced=unreduced, manual=manual)
+
+
+@lru_cache(maxsize=4096)
+def _divided(shape: tuple[int | None, ...], parts: tuple[int, ...]) -> tuple[int | None, ...]:
+    return tuple(-(-n // parts[d]) if n and d < len(parts) else n for d, n in enumerate(shape))
 
 
 def _quoted(axes: Iterable[Axis]) -> str:

@@ -1,7 +1,7 @@
 import math
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from .sharding import Sharding
 
@@ -74,10 +74,15 @@ class ArrayType:
 
     def elements(self, sharding: Sharding | None = None) -> int | None:
         """On one device, or in all with no sharding. None if a size is unknown."""
+        if sharding and sharding.axes and self.shape and self._all_elements:
+            return math.prod(filter(None, sharding.shard_shape(self.shape)))
+        return self._all_elements
+
+    @cached_property
+    def _all_elements(self) -> int | None:
         if self.shape is None or None in self.shape:
             return None
-        shape = sharding.shard_shape(self.shape) if sharding else self.shape
-        return math.prod(size or 0 for size in shape)
+        return math.prod(size or 0 for size in self.shape)
 
     def bytes(self, sharding: Sharding | None = None) -> int | None:
         count, bits = self.elements(sharding), bits_of(self.dtype)

@@ -38,11 +38,11 @@ def read_hlo(text: str, assignment: Sequence[int] | None = None, mesh: Mesh | No
     with gc_paused():
         # Text that XLA printed is read by the line. Only the slower way can say where a mistake is.
         with suppress(ShardvizError):
-            return _Reader(HloText(text, by_line=True), assignment, mesh).program()
-        return _Reader(HloText(text, by_line=False), assignment, mesh).program()
+            return HloReader(HloText(text, by_line=True), assignment, mesh).program()
+        return HloReader(HloText(text, by_line=False), assignment, mesh).program()
 
 
-class _Reader:
+class HloReader:
     def __init__(self, module: HloText, assignment: Sequence[int] | None, mesh: Mesh | None) -> None:
         self.module = module
         self.assignment = assignment
@@ -62,7 +62,7 @@ class _Reader:
 
     def program(self) -> Program:
         module = self.module
-        computations = list(module.computations())
+        computations = self.computations()
         if not any(computation.instructions for computation in computations):
             raise error_at(module.text, module.at, "the HLO module ends before its first instruction")
         functions = [self.region(computation) for computation in computations]
@@ -90,12 +90,23 @@ class _Reader:
             lambda: untagged(text), text, count, warnings, self.assignment, partitioned=partitioned,
         )  # fmt: skip
 
+    def computations(self) -> list[Computation]:
+        """Those that become the program's functions."""
+        return list(self.module.computations())
+
     def region(self, computation: Computation) -> Region:
         region = self.regions[computation.name] = Region(computation.name)
+        region.arguments, region.ops, region.returned = self.contents(computation, region)
+        return region
+
+    def contents(self, computation: Computation, region: Region) -> tuple[list[Value], list[Op], list[Value]]:
+        """The region's arguments, its ops, and what it returns."""
+        ops: list[Op] = []
+        returned: list[Value] = []
         values: dict[str, Value] = {}
         parameters: dict[int, Value] = {}
         # This loop runs once for each instruction of the module, so it calls as little as it can.
-        tails, add_op, offsets = self.tails, region.ops.append, computation.offsets
+        tails, add_op, offsets = self.tails, ops.append, computation.offsets
         position = 0
         try:
             for position, (is_root, name, shape, opcode, inside, tail) in enumerate(computation.instructions):
@@ -116,7 +127,7 @@ class _Reader:
                         ]
                     except KeyError:
                         names = _operand_names(inside[1:-1])
-                        operands = [values.get(n) or self.element(n, region, values) for n in names]
+                        operands = [values.get(n) or self.element(n, region, ops, values) for n in names]
                 type_ = read_shape(shape) if shape else _inferred(opcode, operands)
                 result = values[name] = (
                     Value(name, type_) if type(type_) is ArrayType else value_of(name, type_)
@@ -132,18 +143,16 @@ class _Reader:
                 if callees:
                     self.calls.append((op, callees, offsets[position] if offsets else 0))
                 if is_root:
-                    region.returned = [result]
+                    returned = [result]
                 if opcode == "parameter":
                     number = _parameter_number(inside)
                     parameters[len(parameters) if number is None else number] = result
         except ShardvizError as error:
             raise error_at(self.module.text, offsets[position] if offsets else 0, _cause(error)) from None
-        region.arguments = [parameters[number] for number in sorted(parameters)]
-        for index, argument in enumerate(region.arguments):
+        arguments = [parameters[number] for number in sorted(parameters)]
+        for index, argument in enumerate(arguments):
             argument.index = index
-        if region.ops and not region.returned:
-            region.returned = region.ops[-1].results[:]
-        return region
+        return arguments, ops, returned or (ops[-1].results[:] if ops else [])
 
     def read_tail(self, tail: str, checked: bool) -> _Tail:
         """Everything after the operands. Fusion copies an op many times, and each copy has the same."""
@@ -177,7 +186,7 @@ class _Reader:
         self.attributes[tail] = attributes, callees
         return attributes, callees
 
-    def element(self, reference: str, region: Region, values: dict[str, Value]) -> Value:
+    def element(self, reference: str, region: Region, ops: list[Op], values: dict[str, Value]) -> Value:
         """`pair#1`, which jax 0.12 prints in place of a get-tuple-element. It is named as jaxlib would."""
         base, *path = reference.split("#")
         if base not in values:
@@ -193,7 +202,7 @@ class _Reader:
                 result.sharding = element.sharding
                 kind = "get-tuple-element"
                 result.producer = Op(result.name, kind, kind, [value], [result], {"index": index}, region)
-                region.ops.append(result.producer)
+                ops.append(result.producer)
             value = values[base]
         return value
 
@@ -204,6 +213,7 @@ class _Reader:
                     raise error_at(self.module.text, offset, f"the computation {name[:60]} is not defined")
                 self.regions[name].callers.append(op)
             op.regions = [self.regions[name] for name in names]
+        self.calls.clear()
 
 
 def _cause(error: ShardvizError) -> str:

@@ -5,7 +5,7 @@ so this one is ours. It is as lenient as that one about spacing, `%`, operand sh
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -49,6 +49,8 @@ class Computation:
     instructions: list[Instruction] = field(default_factory=list)
     # Where each instruction starts in the text. Empty if they were read by the line.
     offsets: list[int] = field(default_factory=list)
+    # Where its instructions start, if they were skipped. `HloText.read_instructions` takes that.
+    skipped_at: int | None = None
 
 
 def attributes_of(text: str, *, checked: bool = True) -> dict[str, str]:
@@ -79,18 +81,23 @@ class HloText:
             self.tables[table[1]] = {int(number): row for number, row in _ROW.findall(table[2])}
             self.at = table.end()
 
-    def computations(self) -> Iterator[Computation]:
-        """Afterwards `at` is where the module ends, and log lines may follow."""
+    def computations(self, skip: Callable[[str, str], bool] | None = None) -> Iterator[Computation]:
+        """Afterwards `at` is where the module ends, and log lines may follow.
+
+        `skip` is given a computation's name and the text of its instructions, and says whether to leave them unread.
+        """
         text = self.text
         seen_entry = False
         while opening := _COMPUTATION.match(text, self.at):
             computation = Computation(opening[2], bool(opening[1]))
             seen_entry |= computation.is_entry
-            at = self._read_by_line(computation, opening.end())
-            while found := _INSTRUCTION.match(text, at):
-                computation.instructions.append(found.groups("")[1:])
-                computation.offsets.append(found.start(1))
-                at = found.end()
+            start = opening.end()
+            end = text.find("\n}", start) if skip else -1
+            if skip and end > 0 and text.startswith("\n}\n\n", end) and skip(opening[2], text[start:end]):
+                computation.skipped_at, self.at = start, end + 2
+                yield computation
+                continue
+            at = self.read_instructions(computation, start)
             closing = _CLOSE.match(text, at)
             self.at = closing.end() if closing else at
             if not closing:
@@ -108,6 +115,15 @@ class HloText:
             self._stop("expected a computation, such as `ENTRY main {`")
             # jaxlib takes the last computation for the entry, but a dump always marks its own.
             self.cut_off = "entry_computation_layout" in self.attributes
+
+    def read_instructions(self, computation: Computation, start: int) -> int:
+        """Adds those from `start` on to the computation, and returns where they end."""
+        at = self._read_by_line(computation, start)
+        while found := _INSTRUCTION.match(self.text, at):
+            computation.instructions.append(found.groups("")[1:])
+            computation.offsets.append(found.start(1))
+            at = found.end()
+        return at
 
     def _read_by_line(self, computation: Computation, start: int) -> int:
         """Reads all the instructions and returns where they end, or reads none and returns `start`."""

@@ -12,6 +12,9 @@ from .attributes import tuple_index
 
 # A value, and the path to one array inside it.
 Reference = tuple[Value, tuple[int, ...]]
+_PAIRED_MARKERS = MARKERS - {"data-flow-edge"}, {"reshape"}
+# The ops that `_through_tuples` can pass.
+_PACKING = {"get-tuple-element", "parameter", "tuple", "while"}
 
 
 def locate(target: Program, origin: Program) -> None:
@@ -19,9 +22,9 @@ def locate(target: Program, origin: Program) -> None:
         _Walk(origin).run(target, target.entry, origin.entry)
 
 
-def restore_stacks(program: Program, by_tag: Mapping[str, Stack]) -> None:
+def restore_stacks(ops: Iterable[Op], by_tag: Mapping[str, Stack]) -> None:
     """jax 0.10's XLA drops the stacks of some ops, and keeps their tags."""
-    for op in program.ops:
+    for op in ops:
         if not op.stack.frames and op.lineage.startswith("#"):
             stacks = (by_tag.get(f"#{tag}") for tag in reversed(op.lineage.split("#")[1:]))
             op.stack = next((stack for stack in stacks if stack), op.stack)
@@ -62,7 +65,13 @@ def _paths(value: Value) -> list[tuple[int, ...]]:
 
 
 def _arrays(values: Iterable[Value]) -> list[Value]:
-    return [_through_tuples(value, path)[0] for value in values for path in _paths(value)]
+    found = []
+    for value in values:
+        if value.producer and value.producer.role not in _PACKING and value.type.is_array:
+            found.append(value)
+        else:
+            found += [_through_tuples(value, path)[0] for path in _paths(value)]
+    return found
 
 
 def _changes_nothing(op: Op) -> bool:
@@ -114,7 +123,7 @@ class _Walk:
     def drain(self) -> None:
         while self.pending:
             (chain, op), (other_chain, other_op) = map(_markers, self.pending.pop())
-            for roles in (MARKERS - {"data-flow-edge"}, {"reshape"}):
+            for roles in _PAIRED_MARKERS if chain and other_chain else ():
                 ours, theirs = ([m for m in side if m.role in roles] for side in (chain, other_chain))
                 for marker, other_marker in zip(ours, theirs):
                     self.matched.setdefault(marker, other_marker)

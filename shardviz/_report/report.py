@@ -223,7 +223,7 @@ class Report:
         stages = report._stages
         with stages.cancelled_on_interrupt():
             _ = report.findings
-        if not stages.compiled and stages.wait() and stages.error and self._stages.compiled:
+        if not stages.outline and stages.wait() and stages.error and self._stages.outline:
             raise ShardvizError(f"The program does not compile with these shardings: {stages.error}")
         return report
 
@@ -346,7 +346,7 @@ class Report:
         """On one device. None where it is unknown, as with no compile."""
         if isinstance(self._analysis, PipelineAnalysis):
             return self._analysis.busiest_traffic
-        known = self._stages.compiled or self._stages.partitioned or self.collectives
+        known = self._stages.outline or self._stages.partitioned or self.collectives
         return sum(collective.traffic for collective in self.collectives) if known else None
 
     @property

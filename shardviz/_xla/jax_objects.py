@@ -12,6 +12,7 @@ from .._model import ArrayType, Dim, Mesh, Sharding
 _SHORT = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 
 
+@lru_cache(maxsize=64)
 def short_dtype(dtype: Any) -> str:
     """`float32` is `f32`, and `float8_e4m3fn` is `f8e4m3fn`."""
     name = getattr(dtype, "name", str(dtype))

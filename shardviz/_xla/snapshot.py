@@ -1,6 +1,7 @@
 """Worker tasks that turn a module into plain tuples or text."""
 
 import marshal
+import re
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -8,27 +9,34 @@ from jaxlib.mlir import ir
 from .._errors import ShardvizError
 from .._limits import MAX_NESTING
 from .._parse.snapshot import Block, Definition, Operation
-from .locations import Places, drop_leaked_frames
+from .locations import NOWHERE, Places, drop_leaked_frames
 from .modules import parse_module, plain_text
 
 # Device lists are dense attributes too, and are never left out.
 _LONGEST_CONSTANT = 16
+_LOCATION = re.compile(r"loc\s*\(")
 
 
 def parse(payload: str | bytes) -> bytes:
     """The snapshot, marshalled: for plain tuples that is several times faster than pickling them."""
     module = parse_module(payload)
     drop_leaked_frames(module)
-    return marshal.dumps(snapshot(module))
+    return marshal.dumps(snapshot(module, has_places(payload)))
 
 
 def printed(payload: str | bytes) -> str:
     return plain_text(parse_module(payload))
 
 
-def snapshot(module: Any) -> Operation:
+def has_places(payload: str | bytes) -> bool:
+    """False for text with no locations, such as Shardy's dumps. Looking for none costs a quarter of a snapshot."""
+    return isinstance(payload, bytes) or _LOCATION.search(payload) is not None
+
+
+def snapshot(module: Any, with_places: bool = True) -> Operation:
     names = ir.AsmState(module.operation)
     place_of = Places().of
+    texts: dict[tuple[str, Any], str] = {}
     numbers: dict[Any, int] = {}
     types: dict[Any, str] = {}
     kinds: dict[str, str] = {}
@@ -51,7 +59,7 @@ def snapshot(module: Any) -> Operation:
         arguments = list(block.arguments)
         return (
             define(arguments),
-            [place_of(argument.location)[0] for argument in arguments],
+            [place_of(argument.location)[0] if with_places else "" for argument in arguments],
             [read_op(op, depth) for op in block.operations],
         )
 
@@ -61,10 +69,12 @@ def snapshot(module: Any) -> Operation:
         entries = tuple(op.attributes.items())
         attributes = dictionaries.get(entries)
         if attributes is None:
-            attributes = dictionaries[entries] = {key: _written(key, value) for key, value in entries}
-        regions = op.regions
+            attributes = dictionaries[entries] = {
+                entry[0]: texts.get(entry) or texts.setdefault(entry, _written(*entry)) for entry in entries
+            }
+        regions, operands = op.regions, op.operands
         try:
-            used = [numbers[operand] for operand in op.operands]
+            used = [numbers[operands[index]] for index in range(len(operands))]
         except KeyError:
             raise ShardvizError(f"A {kind} uses a value before its definition. Reorder the ops.") from None
         return (
@@ -72,7 +82,7 @@ def snapshot(module: Any) -> Operation:
             used,
             define(op.results),
             attributes,
-            place_of(op.location),
+            place_of(op.location) if with_places else NOWHERE,
             [read_block(b, depth + 1) for region in regions for b in region.blocks] if len(regions) else [],
         )
 

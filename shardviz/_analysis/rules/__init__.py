@@ -3,6 +3,7 @@
 from ..._compile.stage import Stage
 from ..._lazy import gc_paused
 from ..analysis import Analysis
+from ..reasons import reason_for
 from .axis_crosses_hosts import axis_crosses_hosts
 from .costly_reshard import costly_reshard
 from .cut_across_shards import cut_across_shards
@@ -77,6 +78,7 @@ def find_findings(analysis: Analysis) -> list[Finding]:
         if not analysis.stages.wait(0, Stage.OPTIMIZED) and analysis.uses:
             _ = facts.bill.peak, facts.tensor_parallel, facts.lost_axes
             for transfer in analysis.all_transfers:
+                reason_for(transfer, analysis.names)
                 if not transfer.is_reduction:
                     analysis.uses.of(transfer)
     reached = _stage_reached(analysis)
@@ -93,7 +95,7 @@ def find_findings(analysis: Analysis) -> list[Finding]:
 
 def _stage_reached(analysis: Analysis) -> Stage:
     """No rule waits for code generation."""
-    if analysis.stages.compiled:
+    if analysis.stages.outline:
         return Stage.OPTIMIZED
     return Stage.PARTITIONED if analysis.stages.partitioned else Stage.PROPAGATED
 

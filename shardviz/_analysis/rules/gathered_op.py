@@ -130,12 +130,12 @@ def _gathered_dimensions(value: Value, transfer: Transfer) -> list[int]:
 
 def _another_operand_stays_split(use: Use, transfer: Transfer) -> bool:
     """As the batch does when FSDP gathers a weight."""
-    return any(
-        operand is not transfer.value
-        and _gathered_dimensions(operand, transfer)
-        and local_shape(operand) == mine.shape
-        for operand, mine in zip(use.op.operands, use.local.operands)
-    )
+    for operand, mine in zip(use.op.operands, use.local.operands):
+        split = operand.sharding.axis_names if operand.sharding and operand is not transfer.value else None
+        is_over_them = split and (not transfer.axes or not split.isdisjoint(transfer.axis_names))
+        if is_over_them and local_shape(operand) == mine.shape:
+            return True
+    return False
 
 
 def _needs_whole(use: Use, transfer: Transfer) -> bool:

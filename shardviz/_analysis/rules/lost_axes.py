@@ -49,7 +49,7 @@ def dimension_with(value: Value, axis: str) -> int | None:
 
 
 def has_axis(value: Value, axis: str) -> bool:
-    return value.sharding is not None and any(used.name == axis for used in value.sharding.axes)
+    return value.sharding is not None and axis in value.sharding.axis_names
 
 
 def with_axis(value: Value, axis: str, dimensions: Iterable[int | None]) -> Sharding | None:

@@ -16,7 +16,7 @@ from .weighing import PROBLEM_SHARE
 
 @rule(Stage.OPTIMIZED)
 def unused_donation(facts: Facts) -> Iterator[Finding]:
-    compiled, program = facts.analysis.stages.compiled, facts.program
+    compiled, program = facts.analysis.stages.outline, facts.program
     if compiled is None or len(compiled.inputs) != len(program.inputs):
         return
     written_over = aliases(compiled)

@@ -22,7 +22,10 @@ def numbers_in(text: str) -> Numbers:
 
 def numbers(op: Op, *keys: str) -> Numbers:
     """The integers of the first of these attributes that the op has."""
-    return next((numbers_in(op.attributes[key]) for key in keys if key in op.attributes), ())
+    for key in keys:
+        if key in op.attributes:
+            return numbers_in(op.attributes[key])
+    return ()
 
 
 @lru_cache(maxsize=4096)

@@ -116,7 +116,7 @@ def _attempts(
 def _confirmed_effect(finding: Finding, before: Report, after: Report) -> str | None:
     """What the edit saves, in words, if the whole compile shows that it is a cure."""
     with stages_of(after).cancelled_on_interrupt():
-        if stages_of(before).compiled and not stages_of(after).compiled:
+        if stages_of(before).outline and not stages_of(after).outline:
             return None
     changed = figures(before, after)
     is_cure = not leftovers(finding, before, after) and gain(finding, changed) > -math.inf

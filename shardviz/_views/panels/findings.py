@@ -6,13 +6,16 @@ from ..._report.report import provisional, stages_of
 from ..._words import byte_size
 from .panel import Json, Panel
 
+# Those that the progress bar has a mark for.
+_SHOWN_STAGES = (Stage.PROPAGATED, Stage.PARTITIONED, Stage.OPTIMIZED, Stage.FINISHED)
+
 
 class FindingsPanel(Panel):
     def progress(self, known: int = 0) -> int:
-        """Waits for a stage later than the `known` one, and gives the number of the latest that is over."""
+        """Waits until more than the `known` number of stages are over, and says how many are."""
         stages = stages_of(self._report)
-        stages.wait(None, Stage(min(known + 1, Stage.FINISHED)))
-        return max(int(stage) for stage in Stage if stages.wait(0, stage))
+        stages.wait(None, _SHOWN_STAGES[min(known, len(_SHOWN_STAGES) - 1)])
+        return sum(stages.wait(0, stage) for stage in _SHOWN_STAGES)
 
     def provisional(self) -> Json | None:
         """The findings of the partitioned module. None if there is none, or the final ones are as near."""

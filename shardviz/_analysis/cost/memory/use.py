@@ -33,7 +33,7 @@ class MemoryUse:
     def backend(self) -> str | None:
         """Which compiler ran. For a file or a dump folder, the compiled module shows it."""
         stages = self._stages
-        return stages.backend or (compiled_for(stages.compiled) if stages.compiled else None)
+        return stages.backend or (compiled_for(stages.outline) if stages.outline else None)
 
     @once
     def _trusts_compiler(self) -> bool:

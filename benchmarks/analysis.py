@@ -20,7 +20,6 @@ from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
 from shardviz._compile.gpu_targets import gpu_target
-from shardviz._report.report import provisional
 from shardviz._xla.pool import POOL
 from shardviz._xla.worker import COMPILER
 
@@ -74,9 +73,10 @@ def _moments(built: Built) -> tuple[sv.Report, dict[str, float]]:
     """The seconds from `explore` to each thing that the explorer shows, asked for in the explorer's order."""
     start, moments = perf_counter(), {}
     report = sv.explore(built[0], *built[1])
+    ask = report.explorer._handle
     parts: dict[str, Callable[[], object]] = {
-        "picture": lambda: report.explorer._handle("graph.view", {}),
-        "first findings": lambda: provisional(report).findings,
+        "picture": lambda: ask("graph.view", {}),
+        "first findings": lambda: ask("findings.provisional", {}) or ask("findings.final", {}),
         "findings": lambda: report.findings,
         "everything": lambda: (report.memory.at_peak, report.estimate.seconds, report.warnings),
     }

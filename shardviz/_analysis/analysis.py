@@ -142,12 +142,19 @@ class Analysis:
 
     def read_ahead(self) -> None:
         """Does all that needs only the early dumps, while the compile goes on."""
-        if not self.stages.wait(0, Stage.PARTITIONED):
+        self.work_until_partitioned()
+        with gc_paused():
+            _ = self.all_transfers
+            if self.stages.partitioned:
+                _ = self.work
             _ = self.provenance
-        _ = self.all_transfers
-        if self.stages.partitioned:
-            _ = self.work
-        _ = self.provenance
+
+    def work_until_partitioned(self) -> None:
+        """Waits for the partitioned module, and meanwhile does what needs only propagation."""
+        if not self.stages.wait(0, Stage.PARTITIONED):
+            with gc_paused():
+                _ = self.provenance
+        self.stages.wait(stage=Stage.PARTITIONED)
 
     def traffic(self, transfer: Transfer) -> int:
         repeats = self.transfers[transfer].repeats if transfer in self.transfers else 0

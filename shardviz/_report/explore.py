@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .._compile.gpu_targets import why_no_gpu_compiler
 from .._compile.hardware import Hardware
 from .._compile.stage import Stage
+from .._lazy import gc_paused
 from .._xla.pool import POOL
 from .._xla.worker import COMPILER
 from .load import Loadable
@@ -80,11 +81,13 @@ def explore(
         >>> report.findings[0].title
         'A loop walks a dimension that is split'
     """
-    report = start_report(target, args, kwargs, _simulated_hardware)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    with report._stages.cancelled_on_interrupt():
-        if len(report.program.ops) <= _QUICK_OPS:
-            report._stages.wait(max(0.0, deadline - time.monotonic()))
+    # The collector would take a tenth of the time, to find again and again that a trace is not garbage.
+    with gc_paused():
+        report = start_report(target, args, kwargs, _simulated_hardware)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        with report._stages.cancelled_on_interrupt():
+            if len(report.program.ops) <= _QUICK_OPS:
+                report._stages.wait(max(0.0, deadline - time.monotonic()))
     return report
 
 

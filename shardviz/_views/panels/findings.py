@@ -2,7 +2,8 @@
 
 from ..._analysis.rules import Finding
 from ..._compile.stage import Stage
-from ..._report.report import provisional, stages_of
+from ..._lazy import gc_paused
+from ..._report.report import analysis_of, provisional, stages_of
 from ..._words import byte_size
 from .panel import Json, Panel
 
@@ -20,11 +21,12 @@ class FindingsPanel(Panel):
     def provisional(self) -> Json | None:
         """The findings of the partitioned module. None if there is none, or the final ones are as near."""
         stages = stages_of(self._report)
-        stages.wait(None, Stage.PARTITIONED)
-        if stages.wait(0, Stage.OPTIMIZED) or stages.partitioned is None:
-            return None
-        findings = self._view.selections.remember_provisional(provisional(self._report).findings)
-        return {"findings": list(map(self._card, findings)), "provisional": True}
+        analysis_of(self._report).work_until_partitioned()
+        with gc_paused():
+            if stages.wait(0, Stage.OPTIMIZED) or stages.partitioned is None:
+                return None
+            findings = self._view.selections.remember_provisional(provisional(self._report).findings)
+            return {"findings": list(map(self._card, findings)), "provisional": True}
 
     def final(self) -> Json:
         """`replaced` says what became of each provisional finding: a final one's selection, or None."""

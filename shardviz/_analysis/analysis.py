@@ -17,15 +17,7 @@ from .provenance import Provenance
 from .transfers import Transfer, find_transfers
 from .uses import Uses
 
-_SAME_AT_EVERY_STAGE = (
-    "flows",
-    "names",
-    "propagation",
-    "provenance",
-    "counterparts",
-    "all_transfers",
-    "uses",
-)
+_SAME_AT_EVERY_STAGE = ("flows", "names", "counterparts", "all_transfers", "uses")
 
 
 class Analysis:
@@ -35,6 +27,7 @@ class Analysis:
         self.stages = stages
         self.program = stages.program
         self.warnings: list[str] = []
+        self._provisional: dict[bool, Analysis] = {}
 
     @once
     def flows(self) -> Flows:
@@ -46,13 +39,18 @@ class Analysis:
 
     @once
     def propagation(self) -> Propagation | None:
-        trace = self.stages.trace
         with gc_paused():
+            trace = self.stages.trace
             return Propagation(self.program, trace) if trace else None
 
     @once
     def provenance(self) -> Provenance:
         return Provenance(self.program, self.propagation, self.names)
+
+    @once
+    def explanations(self) -> Provenance:
+        """What a finding's words and lines draw on. It may know no origins, so a rule decides by `provenance`."""
+        return self.provenance
 
     @once
     def counterparts(self) -> Counterparts | None:
@@ -130,31 +128,21 @@ class Analysis:
         """Always the estimate, which needs no stage after partitioning."""
         return MemoryUse(self.stages, estimate_only=True)
 
-    @once
-    def provisional(self) -> "Analysis":
-        """The analysis of the partitioned module alone. What does not depend on later stages is shared."""
-        self.read_ahead()
-        early = Analysis(self.stages.until_partitioned())
-        vars(early).update({name: getattr(self, name) for name in _SAME_AT_EVERY_STAGE})
-        if self.stages.per_device:
-            early.work, early.estimated_memory = self.work, self.estimated_memory
-        return early
+    def provisional(self, *, with_origins: bool = True) -> "Analysis":
+        """The analysis of the partitioned module alone. Its findings come sooner if they need not name origins."""
+        known = self._provisional.get(with_origins)
+        return known or self._provisional.setdefault(with_origins, _Provisional(self, with_origins))
 
     def read_ahead(self) -> None:
         """Does all that needs only the early dumps, while the compile goes on."""
-        self.work_until_partitioned()
+        if not self.stages.wait(0, Stage.PARTITIONED):
+            _ = self.explanations
+        self.stages.wait(stage=Stage.PARTITIONED)
         with gc_paused():
             _ = self.all_transfers
             if self.stages.partitioned:
                 _ = self.work
-            _ = self.provenance
-
-    def work_until_partitioned(self) -> None:
-        """Waits for the partitioned module, and meanwhile does what needs only propagation."""
-        if not self.stages.wait(0, Stage.PARTITIONED):
-            with gc_paused():
-                _ = self.provenance
-        self.stages.wait(stage=Stage.PARTITIONED)
+            _ = self.explanations
 
     def traffic(self, transfer: Transfer) -> int:
         repeats = self.transfers[transfer].repeats if transfer in self.transfers else 0
@@ -164,3 +152,20 @@ class Analysis:
         """Records that a walk stopped at a limit, for `report.warnings`."""
         if message not in self.warnings:
             self.warnings.append(message)
+
+
+class _Provisional(Analysis):
+    """Shares with the whole analysis what does not depend on later stages."""
+
+    def __init__(self, whole: Analysis, with_origins: bool) -> None:
+        super().__init__(whole.stages.until_partitioned())
+        self._whole = whole
+        vars(self).update({name: getattr(whole, name) for name in _SAME_AT_EVERY_STAGE})
+        if whole.stages.per_device:
+            self.work, self.estimated_memory = whole.work, whole.estimated_memory
+        if not with_origins:
+            self.explanations = Provenance(self.program, None, self.names)
+
+    @once
+    def propagation(self) -> Propagation | None:
+        return self._whole.propagation

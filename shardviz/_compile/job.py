@@ -35,8 +35,7 @@ class Job:
     A compile in this process cannot be ended. Cancelling it only stops everybody from waiting for it.
     """
 
-    def __init__(self, until: Stage = Stage.FINISHED) -> None:
-        self.until = until
+    def __init__(self) -> None:
         # Both are set before `FINISHED` settles.
         self.outcome: Outcome | None = None
         self.error: Exception | None = None
@@ -49,7 +48,7 @@ class Job:
     @classmethod
     def start(cls, compiler: Compiler, until: Stage = Stage.FINISHED, passes: str = KEY_PASSES) -> "Job":
         """Compiles as far as `until`, with a dump after each pass that the pattern `passes` matches."""
-        job, folder = cls(until), ScratchFolder()
+        job, folder = cls(), ScratchFolder()
         request = DumpRequest(str(folder.path), passes, partition_only=until <= Stage.PARTITIONED)
         # The interpreter must not exit under a compile of its own. A worker is simply killed.
         job._watcher = threading.Thread(

@@ -14,8 +14,6 @@ from .stage import Stage
 # XLA can abort when a dump does not fit. The few dumps of a small program take less than this.
 _LEAST_ROOM = 16 << 20
 _PARTITIONER = ".after_spmd-partitioning."
-# The dump that ends each of Shardy's stages, the later first.
-_SHARDY_DUMPS = {Stage.PROPAGATED: "after_propagation", Stage.IMPORTED: "before_propagation"}
 
 
 class ScratchFolder:
@@ -46,9 +44,10 @@ class ScratchFolder:
             return None
         if any(_PARTITIONER in name and _is_whole_module(self.path / name) for name in names):
             return Stage.PARTITIONED
-        for stage, name in _SHARDY_DUMPS.items():
-            if stage > (known or 0) and any(map(_is_whole_mlir, self.path.glob(f"shardy/*/*.{name}.mlir"))):
-                return stage
+        if known == Stage.PROPAGATED:
+            return None
+        if any(map(_is_whole_mlir, self.path.glob("shardy/*/*.after_propagation.mlir"))):
+            return Stage.PROPAGATED
         return Stage.CONVERTED if not known and "shardy" in names else None
 
     def _options_follow(self, name: str, names: list[str]) -> bool:
@@ -72,11 +71,8 @@ class ScratchFolder:
                 dumps.passes.pop()
             if not dumps.passes and dumps.first and not _ends_a_module(dumps.first()):
                 dumps.first = None
-        if stage is None or dumps.first is None:
+        if stage is None or stage < Stage.PROPAGATED or dumps.first is None:
             dumps.shardy = {}
-        for later, name in _SHARDY_DUMPS.items():
-            if later > (stage or 0):
-                dumps.shardy.pop(name, None)
         return dumps
 
     def _reader(self, path: Path) -> Text:

@@ -42,10 +42,4 @@ def pass_name(text: str) -> str:
 
 def replay_start(before: Text, after: Text) -> str | bytes:
     """The module from which a replay ends at XLA's own dump after propagation."""
-    text = before()
-    return COMPILER.call(tasks.passes.with_xla_rules, text, after()) if has_xla_ops(text) else text
-
-
-def has_xla_ops(text: str) -> bool:
-    """Whether the module has ops whose factor rules only XLA may know."""
-    return any(mark in text for mark in ("= mhlo.", '= "mhlo.', "stablehlo.custom_call"))
+    return COMPILER.call(tasks.passes.with_xla_rules, before(), after())

@@ -8,13 +8,11 @@ class Stage(IntEnum):
 
     # The module is HLO, as XLA hands it to Shardy.
     CONVERTED = 1
-    # Shardy has the module in its own dialect, and starts to propagate.
-    IMPORTED = 2
     # Every value has its sharding.
-    PROPAGATED = 3
+    PROPAGATED = 2
     # The program is that of one device, with collectives in their true dtypes and nothing fused.
-    PARTITIONED = 4
+    PARTITIONED = 3
     # Collectives are merged and hoisted, ops are fused and scheduled, and buffers are assigned.
-    OPTIMIZED = 5
+    OPTIMIZED = 4
     # Code is generated, or the compiler has said why it cannot be.
-    FINISHED = 6
+    FINISHED = 5

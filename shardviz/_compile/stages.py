@@ -4,7 +4,7 @@ import copy
 import marshal
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from .._errors import ShardvizError
 from .._lazy import gc_paused, once
@@ -24,7 +24,7 @@ from .hardware import Hardware
 from .job import Job
 from .lowering import ChosenCompiler, Lowering
 from .reading import read_mlir
-from .shardy_pipeline import has_xla_ops, replay_start, shardy_pipeline
+from .shardy_pipeline import replay_start, shardy_pipeline
 from .stage import Stage
 
 
@@ -57,7 +57,7 @@ class Stages:
 
     def until_partitioned(self) -> "Stages":
         """The same, as if the compile had stopped after partitioning. It shares the forms up to there."""
-        _ = self.program, self.partitioned, self.trace
+        _ = self.program, self.partitioned
         early = copy.copy(self)
         # A quick compile passes several stages between two looks at its folder, and all get the last one's dumps.
         dumps = copy.copy(self.dumps(Stage.PARTITIONED))
@@ -144,7 +144,11 @@ class Stages:
         """After sharding propagation, where that is known."""
         if self._alone:
             return self.given
-        self._work_until_propagated()
+        self.wait(stage=Stage.CONVERTED)
+        if not self.wait(0, Stage.PROPAGATED):
+            # Shardy's dump will need it, and until then there is nothing else to do.
+            _ = self._before_shardy
+        self.wait(stage=Stage.PROPAGATED)
         with gc_paused():
             program = self._propagated()
             mark_telling_frames(program)
@@ -156,20 +160,6 @@ class Stages:
             if program is not self.given or program.device_count == 1:
                 _replicate_the_rest(program)
         return program
-
-    def _work_until_propagated(self) -> None:
-        """Waits for propagation, and meanwhile does what needs only Shardy's input."""
-        self.wait(stage=Stage.CONVERTED)
-        if not self.wait(0, Stage.PROPAGATED):
-            _ = self._before_shardy
-        before = self.dumps(Stage.IMPORTED).shardy.get("before_propagation")
-        # A compile that stops early is one of many candidates, whose traces are seldom asked for.
-        is_traced = self.job.until > Stage.PARTITIONED and not self.wait(0, Stage.PROPAGATED)
-        if before and is_traced and not has_xla_ops(text := before()):
-            # `trace` tries again, and reports the failure.
-            with suppress(ShardvizError):
-                COMPILER.call(tasks.passes.prepare_trace, text, shardy_pipeline().through_propagation)
-        self.wait(stage=Stage.PROPAGATED)
 
     @once
     def partitioned(self) -> Program | None:

@@ -415,11 +415,12 @@ def for_hardware(report: Report, hardware: Hardware | None, until: Stage = Stage
     return Report(subject.compile(hardware, until), subject, origin)
 
 
-def provisional(report: Report) -> Report:
+def provisional(report: Report, *, with_origins: bool = True) -> Report:
     """The report as far as the partitioned module gives it, long before the compile ends.
 
     Later passes hoist, merge and remove collectives, so its findings may not be the final ones. It has the same
-    `program`, so an op or a value of one is one of the other.
+    `program`, so an op or a value of one is one of the other. Without origins, the findings are the same, but
+    do not say which annotation an axis came from.
     """
-    analysis = report._analysis.provisional
+    analysis = report._analysis.provisional(with_origins=with_origins)
     return Report(analysis.stages, report._subject, analysis=analysis)

@@ -61,6 +61,8 @@ def show_in_notebook(value: Any) -> None:
     handle = publish(summary, raw=True, display_id=compiling or None)
 
     def complete() -> None:
+        # Started any sooner, the analysis would compete with the explorer's first findings.
+        stages_of(value).wait()
         handle.update(_stand_in(address, str(value), _graph_svg(value)), raw=True)
 
     if handle:

@@ -1,7 +1,6 @@
 """Worker tasks that run MLIR passes with the real pass manager."""
 
 import marshal
-from functools import lru_cache
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -49,13 +48,15 @@ def tagged(payload: str | bytes, rename_entry: bool) -> bytes:
     return bytecode(module)
 
 
-def with_xla_rules(before: str, after: str) -> bytes:
+def with_xla_rules(before: str, after: str) -> str | bytes:
     """XLA gives Shardy factor rules for its own ops, and jaxlib's contexts lack them.
 
     Top-k is one: an MHLO op on the CPU, and a custom call on a GPU.
 
     The dump after propagation has those rules, and Shardy uses a rule that it finds on an op.
     """
+    if not any(mark in before for mark in ("= mhlo.", '= "mhlo.', "stablehlo.custom_call")):
+        return before
     context = new_context()
     module, propagated = parse_module(before, context), parse_module(after, context)
 
@@ -111,22 +112,10 @@ def run_all(payload: str | bytes, passes: list[str]) -> bytes:
 
 def trace(payload: str | bytes, passes: list[str]) -> bytes:
     """The marshalled snapshot straight after propagation, with Shardy's record of where each axis came from."""
-    module = _recorded(payload, ",".join(passes))
-    _recorded.cache_clear()
-    return marshal.dumps(snapshot(module, has_places(payload)))
-
-
-def prepare_trace(payload: str | bytes, passes: list[str]) -> None:
-    """Runs the passes, so that the next `trace` of this module has only its snapshot to make."""
-    _recorded(payload, ",".join(passes))
-
-
-@lru_cache(maxsize=1)
-def _recorded(payload: str | bytes, passes: str) -> Any:
     module = parse_module(payload)
     # Not debug-sharding-origins too: it crashes where a shard_map takes a loop's result, and the edges
     # lead to the same origins.
-    recording = passes.replace("propagation-edge-sharding=false", "propagation-edge-sharding=true")
+    recording = ",".join(passes).replace("propagation-edge-sharding=false", "propagation-edge-sharding=true")
     # On jax 0.10 the records of a loop do not verify.
     _run(module, recording, verify=False)
-    return module
+    return marshal.dumps(snapshot(module, has_places(payload)))

@@ -12,7 +12,7 @@ from tests.views.held_compile import held_after_partitioning
 def test_provisional_findings_come_first_and_are_replaced():
     report, go_on = held_after_partitioning(case_report("topk_batch"))
     explorer = report.explorer
-    assert explorer._handle("findings.progress", {"known": 1}) == Stage.PARTITIONED
+    assert explorer._handle("findings.progress", {"known": 1}) == 2
     early = explorer._handle("findings.provisional", {})
     assert early["provisional"] and [finding["select"] for finding in early["findings"]] == ["provisional:0"]
     assert explorer._handle("inspector.details", {"selection": "provisional:0"})["focus"]

@@ -26,11 +26,12 @@ function card(app, finding, provisional) {
 }
 
 /** @param {import("../app.js").App} app @param {any} found */
-function listing(app, { findings, provisional, withdrawn, traced }) {
+function listing(app, { findings, provisional, origins, withdrawn, traced }) {
   const cards = findings.map((/** @type {any} */ finding) => card(app, finding, provisional));
   if (provisional) {
     const caution = "The compiler is still optimizing. It may yet merge, move or remove collectives, so findings may come, go or change in cost.";
-    return [h("p", "sv-findings-note sv-provisional", h("strong", {}, cards.length ? "Provisional. " : "Nothing so far. "), caution), ...cards];
+    const toCome = !origins && cards.length > 0 && " The final ones will also say which annotation each axis came from.";
+    return [h("p", "sv-findings-note sv-provisional", h("strong", {}, cards.length ? "Provisional. " : "Nothing so far. "), caution, toCome), ...cards];
   }
   const titles = [...new Set(withdrawn.map((/** @type {any} */ finding) => finding.title))];
   const note = titles.length > 0 && h("p", "sv-findings-note", h("strong", {}, "Withdrawn after the compiler's later passes: "), titles.join("; "));

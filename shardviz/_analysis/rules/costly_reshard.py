@@ -22,13 +22,17 @@ _LEAST_SHARE = 1 / 4
 
 @rule(Stage.PARTITIONED)
 def costly_reshard(facts: Facts) -> Iterator[Finding]:
-    unasked = [transfer for transfer in facts.inserted() if _is_unasked(facts, transfer)]
+    possible = [transfer for transfer in facts.inserted() if _is_unasked(facts, transfer)]
+    # Shardy's record takes a while to make, so it is consulted only if it can matter.
+    if facts.bill.share_of_step(possible) < _LEAST_SHARE:
+        return
+    unasked = [transfer for transfer in possible if not _serves_an_annotation(facts, transfer)]
     if facts.bill.share_of_step(unasked) < _LEAST_SHARE:
         return
     for transfer in unasked:
         op = transfer.consumer or transfer.producer
         assert op and transfer.value
-        lines, names = facts.analysis.provenance.blame(transfer.value, *op.results[:1])
+        lines, names = facts.analysis.explanations.blame(transfer.value, *op.results[:1])
         argument = facts.names.argument_behind(transfer.value)
         cost = facts.traffic(transfer)
         yield Finding(
@@ -58,15 +62,20 @@ def _is_unasked(facts: Facts, transfer: Transfer) -> bool:
     # Two shard_maps in a row with other specs are a transpose that the user wrote.
     if op.role == "manual-computation" and value.producer and value.producer.role == op.role:
         return False
-    # Shardy gives a constraint's layout to the elementwise ops before it, so the move comes ahead of those.
-    origins = facts.analysis.provenance.origins(op.results[0]) if is_cheap(op) and op.results else []
-    if op.role not in CONSTRAINTS and any(origin not in facts.program.inputs for origin in origins):
-        return False
     if transfer.kind == "all-gather":
         # Others bring an operand that the op needs whole. This one is only a way to another layout.
         return bool(transfer.resliced) and all(use.op.role != "dot" for use in facts.uses_of(transfer))
     # A halo is a small part of a tile.
     return 2 * transfer.bytes >= (value.bytes() or 0)
+
+
+def _serves_an_annotation(facts: Facts, transfer: Transfer) -> bool:
+    """Shardy gives a constraint's layout to the elementwise ops before it, so the move comes ahead of those."""
+    op = transfer.consumer or transfer.producer
+    if not op or op.role in CONSTRAINTS or not op.results or not is_cheap(op):
+        return False
+    origins = facts.analysis.provenance.origins(op.results[0])
+    return any(origin not in facts.program.inputs for origin in origins)
 
 
 def _advice(transfer: Transfer, argument: Value | None) -> str:

@@ -24,8 +24,8 @@ from shardviz._xla.pool import POOL
 from shardviz._xla.worker import COMPILER
 
 from . import llama, transformer
-from .baseline import warm_up
-from .measure import Figure, peak_megabytes, ratio, seconds
+from .baseline import jax_alone, warm_up
+from .measure import ROUNDS, Figure, median_ratio, peak_megabytes, ratio, seconds
 
 Built = tuple[Any, tuple[Any, ...]]
 
@@ -55,18 +55,6 @@ _TARGETS = {
     "report.findings": 0.8,
     "a what-if's findings": 0.7,
 }
-# JAX's own compile varies by a third between runs, so each figure is the median of several.
-_ROUNDS = 3
-
-
-def _jax_alone(built: Built) -> tuple[float, float]:
-    """Seconds to lower and to compile. Nothing of it stays in JAX's caches."""
-    function, args = built
-    lowered = []
-    times = seconds(lambda: lowered.append(function.lower(*args))), seconds(lambda: lowered.pop().compile())
-    jax.clear_caches()
-    gc.collect()
-    return times
 
 
 def _moments(built: Built) -> tuple[sv.Report, dict[str, float]]:
@@ -90,21 +78,18 @@ def _on_cpu(name: str) -> Iterator[Figure]:
     case = CASES[name]
     sv.simulate_devices(case.devices)
     warm_up()
-    rounds, counts = zip(*(_round(case) for _ in range(_ROUNDS)))
+    rounds, counts = zip(*(_round(case) for _ in range(ROUNDS)))
     for what, most in _TARGETS.items():
         # The targets are set at 48 layers. For the other programs the figures are only reported.
-        ours, baseline = sorted((times[what] for times in rounds), key=lambda pair: pair[0] / pair[1])[
-            _ROUNDS // 2
-        ]
         against = "compile" if what == "first picture" else "lowering and compile"
         limit = most if name == "48 layers" else float("inf")
-        yield ratio(f"{what}, {name}, to JAX's {against}", ours, baseline, limit)
+        yield median_ratio(f"{what}, {name}, to JAX's {against}", [times[what] for times in rounds], limit)
     yield Figure(f"findings, {name}", max(counts), "entries", 7)
 
 
 def _round(case: Case) -> tuple[dict[str, tuple[float, float]], int]:
     """Our seconds and JAX's for each target, and the number of findings. No compile runs into the next measurement."""
-    lowering, compiling = _jax_alone(case.build())
+    lowering, compiling = jax_alone(*case.build())
     report, moments = _moments(case.build())
     _settle()
     what_if = seconds(lambda: report.what_if(case.what_if).findings)
@@ -138,7 +123,7 @@ def _on_gpus() -> Iterator[Figure]:
     described = topologies.get_topology_desc(
         platform="cuda", target_config=gpu.description, topology=gpu.topology
     )
-    both = sum(_jax_alone(_llama(described.devices)))
+    both = sum(jax_alone(*_llama(described.devices)))
     for what, most in (("first findings", 0.5), ("everything", 1.2)):
         yield ratio(
             f"{what}, Llama 70B on {ON_GPUS}, to JAX's lowering and compile", moments[what], both, most

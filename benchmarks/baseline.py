@@ -1,6 +1,8 @@
 """What JAX and jaxlib take for the same work, which every target is a ratio to."""
 
+import gc
 from functools import cache
+from typing import Any
 
 import jax
 
@@ -17,14 +19,21 @@ def warm_up() -> None:
     _ = report.warnings, report.findings, report.explorer._handle("graph.view", {})
 
 
+def jax_alone(function: Any, args: tuple[Any, ...]) -> tuple[float, float]:
+    """Seconds to lower and to compile, with empty caches. Nothing of it stays in them."""
+    jax.clear_caches()
+    gc.collect()
+    lowered = []
+    times = seconds(lambda: lowered.append(function.lower(*args))), seconds(lambda: lowered.pop().compile())
+    jax.clear_caches()
+    gc.collect()
+    return times
+
+
 @cache
 def lower_and_compile(layers: int) -> tuple[float, float]:
-    """Seconds for each, from a fresh function and empty caches."""
-    jax.clear_caches()
-    function, args = build(layers)
-    lowered = []
-    lowering = seconds(lambda: lowered.append(function.lower(*args)))
-    return lowering, seconds(lowered[0].compile)
+    """`jax_alone` for the transformer, measured once."""
+    return jax_alone(*build(layers))
 
 
 @cache

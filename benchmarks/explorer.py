@@ -14,8 +14,8 @@ import jax
 import shardviz as sv
 from shardviz._views.session import Session
 
-from .baseline import lower_and_compile, warm_up
-from .measure import Figure, ratio, seconds
+from .baseline import jax_alone, lower_and_compile, warm_up
+from .measure import ROUNDS, Figure, median_ratio, ratio, seconds
 from .transformer import build
 
 
@@ -51,37 +51,51 @@ def _at_48_layers() -> Iterator[Figure]:
     yield Figure("notebook growth, with widget state, 48 layers", len(saved) / 1e6, "MB", 1)
 
 
-def _at_12_layers() -> Iterator[Figure]:
-    compiling = lower_and_compile(12)[1]
+def _diff_seconds() -> dict[str, list[float]]:
+    """For each diff of a new report, by the order in which they are asked for."""
     function, args = build(12)
     report = sv.explore(function, *args)
     steps = [step for step in report.explorer._handle("passes.timeline", {})["steps"] if step["changed"]]
+    _ = report.warnings
     ask = partial(report.explorer._handle, "diff.text")
     # With every third, neither side of a diff is still parsed from the one before.
     jumps = [step for start in range(3) for step in steps[start::3]]
-    for how, order in (("after a jump", jumps), ("in order", steps)):
-        times = [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
-        for which, time in (("median", median(times)), ("slowest", max(times))):
-            yield ratio(
-                f"{which} of {len(times)} diffs {how}, 12 layers, to JAX's compile", time, compiling, 0.25
-            )
+    times = {
+        how: [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
+        for how, order in (("after a jump", jumps), ("in order", steps))
+    }
+    report.explorer.close()
+    return times
 
 
-def _saving() -> Iterator[Figure]:
+def _diffs() -> Iterator[Figure]:
+    compiles, rounds = zip(*((jax_alone(*build(12))[1], _diff_seconds()) for _ in range(ROUNDS)))
+    for how in rounds[0]:
+        # Each diff with its times in all rounds. The slowest of single times would only measure the machine's noise.
+        diffs = sorted(zip(*(times[how] for times in rounds)), key=median)
+        for which, times in (("median", diffs[len(diffs) // 2]), ("slowest", diffs[-1])):
+            name = f"{which} of {len(diffs)} diffs {how}, 12 layers, to JAX's compile"
+            yield median_ratio(name, list(zip(times, compiles)), 0.25)
+
+
+def _save_seconds(page: Path) -> float:
     """From a report whose compile is over and whose passes have not been looked at."""
-    baseline = sum(lower_and_compile(12))
     function, args = build(12)
     report = sv.explore(function, *args)
     _ = report.findings, report.warnings
+    return seconds(partial(report.save, page))
+
+
+def _saving() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder) / "page.html"
-        saving = seconds(partial(report.save, page))
-        yield ratio("save, 12 layers, to JAX's lowering and compile", saving, baseline, 1.5)
+        rounds = [(_save_seconds(page), sum(jax_alone(*build(12)))) for _ in range(ROUNDS)]
+        yield median_ratio("save, 12 layers, to JAX's lowering and compile", rounds, 1.5)
         yield Figure("saved page, 12 layers", page.stat().st_size / 1e6, "MB", 8)
 
 
 def figures() -> Iterator[Figure]:
     warm_up()
-    yield from _at_12_layers()
+    yield from _diffs()
     yield from _saving()
     yield from _at_48_layers()

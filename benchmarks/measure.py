@@ -1,8 +1,12 @@
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+
+# On a shared machine the same work takes up to twice as long from one moment to the next.
+ROUNDS = 5
 
 
 @dataclass
@@ -44,3 +48,12 @@ def peak_megabytes(pid: int | str | None = "self") -> float:
     """The most resident memory that a process has had. Linux only."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else float("nan")
+
+
+def median_ratio(what: str, rounds: Sequence[tuple[float, float]], most: float) -> Figure:
+    """Our median time over JAX's, from pairs of the two. The detail has the range of the single rounds."""
+    ours, baseline = map(median, zip(*rounds))
+    each = [mine / theirs for mine, theirs in rounds]
+    figure = ratio(what, ours, baseline, most)
+    figure.detail += f"; rounds from {min(each):.2f} to {max(each):.2f}"
+    return figure

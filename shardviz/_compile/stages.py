@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from .._errors import ShardvizError
 from .._lazy import gc_paused, once
 from .._model import Mesh, Op, Program, Sharding, Stack
-from .._parse.hlo import read_hlo
+from .._parse.hlo import Precedent, read_hlo
 from .._parse.hlo_outline import Outlined
 from .._parse.lineage import as_before_inlining
 from .._parse.locate import locate, restore_stacks
@@ -226,9 +226,9 @@ class Stages:
         dumps = self.dumps(Stage.PROPAGATED)
         return "after_propagation" not in dumps.shardy and self.error is not None
 
-    def read_hlo(self, text: str) -> Program:
+    def read_hlo(self, text: str, precedent: Precedent | None = None) -> Program:
         """A later form of this program, with the user's names and lines."""
-        program = read_hlo(text, self.given.assignment, self._user_mesh)
+        program = read_hlo(text, self.given.assignment, self._user_mesh, precedent)
         copy_signature(self.given, program)
         restore_stacks(program.ops, self._stacks_by_tag)
         return program

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise, takewhile
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from .scopes import RECOMPUTED, named_scopes
@@ -93,7 +93,7 @@ def file_label(file: str) -> str:
     """The file's name without its folder, or `In[3]` for a notebook cell."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = shell and shell.compile.format_code_name(file)
-    return str(cell[1]) if cell else PurePath(file).name
+    return str(cell[1]) if cell else os.path.basename(file)
 
 
 @cache

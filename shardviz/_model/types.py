@@ -1,5 +1,6 @@
 import math
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -70,7 +71,14 @@ class ArrayType:
         return runs
 
     def written(self, sharding: Sharding | None) -> str:
-        return "".join(text for text, _ in self.pieces(sharding))
+        key = (sharding.dims, sharding.unreduced) if sharding else None
+        if key not in self._written:
+            self._written[key] = "".join(text for text, _ in self.pieces(sharding))
+        return self._written[key]
+
+    @cached_property
+    def _written(self) -> dict[Hashable, str]:
+        return {}
 
     def elements(self, sharding: Sharding | None = None) -> int | None:
         """On one device, or in all with no sharding. None if a size is unknown."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -33,12 +34,31 @@ _FRONTEND_SHARDING = re.compile(rf"xla\.sdy\.sharding=({STRING})")
 _Tail: TypeAlias = tuple[dict[str, str], list[str], str, str, Stack]
 
 
-def read_hlo(text: str, assignment: Sequence[int] | None = None, mesh: Mesh | None = None) -> Program:
+@dataclass
+class Precedent:
+    """What was made of the last module's attributes and metadata. The next pass's module has mostly the same."""
+
+    # The first says what the numbers in the second's metadata stand for.
+    latest: tuple[dict[str, dict[int, str]], dict[str, _Tail]] = field(default_factory=lambda: ({}, {}))
+
+
+def read_hlo(
+    text: str,
+    assignment: Sequence[int] | None = None,
+    mesh: Mesh | None = None,
+    precedent: Precedent | None = None,
+) -> Program:
     """`assignment` and `mesh` are what the caller knows of the devices and of the user's axes."""
     with gc_paused():
         # Text that XLA printed is read by the line. Only the slower way can say where a mistake is.
         with suppress(ShardvizError):
-            return HloReader(HloText(text, by_line=True), assignment, mesh).program()
+            reader = HloReader(HloText(text, by_line=True), assignment, mesh)
+            tables, tails = precedent.latest if precedent else ({}, {})
+            reader.earlier_tails = tails if tables == reader.module.tables else {}
+            program = reader.program()
+            if precedent:
+                precedent.latest = reader.module.tables, reader.tails
+            return program
         return HloReader(HloText(text, by_line=False), assignment, mesh).program()
 
 
@@ -57,6 +77,7 @@ class HloReader:
         self.regions: dict[str, Region] = {}
         self.calls: list[tuple[Op, list[str], int]] = []
         self.tails: dict[str, _Tail] = {}
+        self.earlier_tails: dict[str, _Tail] = {}
         self.groups_seen: set[str] = set()
         self.attributes: dict[str, tuple[dict[str, str], list[str]]] = {}
 
@@ -156,14 +177,22 @@ class HloReader:
 
     def read_tail(self, tail: str, checked: bool) -> _Tail:
         """Everything after the operands. Fusion copies an op many times, and each copy has the same."""
+        found = self.tails[tail] = self.earlier_tails.get(tail) or self.parse_tail(tail, checked)
+        groups = found[0].get("replica_groups", "")
+        if groups.startswith("mesh") and "'axis_0'" not in groups and groups not in self.groups_seen:
+            self.groups_seen.add(groups)
+            if mesh := read_groups(groups)[1]:
+                self.shardings.add(mesh.on_devices(self.assignment))
+        return found
+
+    def parse_tail(self, tail: str, checked: bool) -> _Tail:
         metadata = _METADATA.search(tail)
         rest = tail[: metadata.start()] + tail[metadata.end() :] if metadata else tail
         attributes, callees = self.attributes.get(rest) or self.read_attributes(rest, checked)
         scope, lineage, stack = self.metadata.read(
             metadata[1] if metadata else attributes.get("metadata", "")
         )
-        found = self.tails[tail] = attributes, callees, scope, lineage, stack
-        return found
+        return attributes, callees, scope, lineage, stack
 
     def read_attributes(self, tail: str, checked: bool) -> tuple[dict[str, str], list[str]]:
         attributes = attributes_of(tail, checked=checked)
@@ -178,11 +207,6 @@ class HloReader:
             spelled := _FRONTEND_SHARDING.search(attributes.get("frontend_attributes", ""))
         ):
             attributes["sharding"] = hlo_string(spelled[1])
-        groups = attributes.get("replica_groups", "")
-        if groups.startswith("mesh") and "'axis_0'" not in groups and groups not in self.groups_seen:
-            self.groups_seen.add(groups)
-            if mesh := read_groups(groups)[1]:
-                self.shardings.add(mesh.on_devices(self.assignment))
         self.attributes[tail] = attributes, callees
         return attributes, callees
 

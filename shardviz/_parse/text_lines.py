@@ -7,7 +7,9 @@ from .brackets import STRING
 
 _MLIR_OP = re.compile(r'\s*(?:(%[\w.$-]+)(?::\d+)?(?:, %[\w.$:-]+)* = )?"?([a-z_][\w.]*)')
 _HLO_OP = re.compile(r"\s*(?:ROOT\s+)?%?([\w.\-]+)\s*=")
-_NOISE = re.compile(rf""", (?:metadata=\{{(?:[^"}}]++|{STRING})*+\}}|channel_id=\d+)|/\*index=\d+\*/""")
+# Two patterns, since one that starts with fixed text is searched for many times faster.
+_NOISE = re.compile(rf""", (?:metadata=\{{(?:[^"}}]++|{STRING})*+\}}|channel_id=\d+)""")
+_ELEMENT_COUNT = re.compile(r"/\*index=\d+\*/")
 _NAME = re.compile(r"%[\w.$-]+(?:#\d+)*")
 _TABLE_ROW = re.compile(r'(?:FileNames|FunctionNames|FileLocations|StackFrames|\d+ ["{].*|)$')
 _PARAMETER_NAME = re.compile(r"(?<=[( ])[\w.-]+: ")
@@ -56,7 +58,7 @@ def _hlo_lines(program: Program, lines: list[str]) -> dict[Op, int]:
 
 def without_noise(line: str) -> str:
     """The line without its metadata, its channel, and the comments that count a tuple's elements."""
-    return _NOISE.sub("", line)
+    return _ELEMENT_COUNT.sub("", _NOISE.sub("", line))
 
 
 def is_metadata_line(line: str) -> bool:

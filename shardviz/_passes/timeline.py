@@ -1,8 +1,11 @@
 """Every pass of one compile, in the order that they ran."""
 
+from functools import partial
+
 from .._compile.shardy_pipeline import shardy_pipeline
 from .._compile.stage import Stage
 from .._compile.stages import Stages
+from .._parse.hlo import Precedent
 from .shardy_steps import dumped_shardy_steps, replayed_steps
 from .step import Step
 from .xla_steps import xla_steps
@@ -16,4 +19,5 @@ def steps_of(stages: Stages) -> list[Step]:
         shardy = list(replayed_steps(lowered, shardy_pipeline().whole, stages.read_shardy))
     else:
         shardy = dumped_shardy_steps(stages.dumps(Stage.PARTITIONED), stages.read_shardy, lowered)
-    return xla_steps(every_pass.dumps(Stage.OPTIMIZED), stages.read_hlo, shardy)
+    read = partial(stages.read_hlo, precedent=Precedent())
+    return xla_steps(every_pass.dumps(Stage.OPTIMIZED), read, shardy)

@@ -96,7 +96,8 @@ class Recording:
                 return
 
     def _note_links(self, text: str) -> None:
-        self._add_selections([json.loads(found) for found in dict.fromkeys(_SELECTION.findall(text))])
+        quoted = dict.fromkeys(_SELECTION.findall(text))
+        self._add_selections([json.loads(found) if "\\" in found else found[1:-1] for found in quoted])
 
     def _add_links(self, things: list[Any]) -> None:
         self._add_selections(list(map(self._view.selections.identify, things)))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import compress
 from typing import Any
 
 from .._analysis.diff import without_noise
@@ -22,18 +23,24 @@ def _unmatched(lines: dict[int, str], others: dict[int, str]) -> list[int]:
     return numbers
 
 
-def text_diff(before: str, after: str) -> dict[str, Any]:
+class Lines:
+    """One side of a diff. That after a pass serves again as the one before the next."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = text.split("\n")
+        self._distinct = set(self.lines)
+
+    def not_in(self, other: "Lines") -> dict[int, str]:
+        """The lines with a name that the other side lacks, by number, without names and metadata."""
+        own = self._distinct - other._distinct
+        numbered = compress(enumerate(self.lines), map(own.__contains__, self.lines))
+        return {n: _NAME.sub("%", without_noise(line)) for n, line in numbered if "%" in line}
+
+
+def text_diff(before: Lines, after: Lines) -> dict[str, Any]:
     """The lines that only one text has, apart from names and metadata, in the form that `diff.text` gives."""
-    texts = before.split("\n"), after.split("\n")
-    shared = set(texts[0]) & set(texts[1])
-    old, new = (
-        {
-            n: _NAME.sub("%", without_noise(line))
-            for n, line in enumerate(lines)
-            if line not in shared and "%" in line
-        }
-        for lines in texts
-    )
+    texts = before.lines, after.lines
+    old, new = before.not_in(after), after.not_in(before)
     removed, added = _unmatched(old, new), _unmatched(new, old)
     # By how far through its text each line is, which keeps a line near the one that replaced it.
     edits = sorted(

@@ -82,6 +82,9 @@ def _signature(op: Any) -> str:
 def start(payload: str | bytes) -> tuple[bytes, str]:
     """The module's bytecode and its text."""
     module = parse_module(payload)
+    if not has_places(payload):
+        # The parser gives each op its place in the text, which every later snapshot would have to look at.
+        _run(module, "strip-debuginfo", verify=False)
     return _keep(module), plain_text(module)
 
 

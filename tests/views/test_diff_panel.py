@@ -1,7 +1,7 @@
 """The row that a diff points at, and the quick diff of a saved page."""
 
 from shardviz._views.session import Session
-from shardviz._views.text_diff import text_diff
+from shardviz._views.text_diff import Lines, text_diff
 from tests.programs import transformer_report
 
 
@@ -26,7 +26,8 @@ def test_the_diff_of_the_partitioner_opens_at_the_selected_collective():
 def test_the_quick_diff_ignores_names_order_and_metadata_and_says_what_it_is():
     before = '%a = add(%x, %x)\n%b = tanh(%a), metadata={op_name="old"}\n%c = sine(%b)\n%d = sine(%c)'
     after = '%7 = tanh(%6), metadata={op_name="new"}\n%6 = add(%x, %x)\n%c = sine(%b)\n%g = all-gather(%c)'
-    diff = text_diff(before, after)
+    diff = text_diff(Lines(before), Lines(after))
     assert [row["texts"] for row in diff["rows"]] == [["%d = sine(%c)", None], [None, "%g = all-gather(%c)"]]
     assert diff["summary"] == "1 line added, 1 removed" and "needs a kernel" in diff["note"]
-    assert "first 100 of 150" in text_diff("", "\n".join(f"%a = constant({n})" for n in range(150)))["note"]
+    many = Lines("\n".join(f"%a = constant({n})" for n in range(150)))
+    assert "first 100 of 150" in text_diff(Lines(""), many)["note"]

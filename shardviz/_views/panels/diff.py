@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from rapidfuzz.distance import Prefix
 
@@ -9,10 +10,11 @@ from ..._analysis.collectives import Collective
 from ..._analysis.diff import Diff, Row, aligned_lines, without_noise
 from ..._lazy import gc_paused
 from ..._model import Op
+from ..._passes.step import Version
 from ..._words import clipped
 from ..graph.tree import Tree
 from ..report_view import ReportView
-from ..text_diff import text_diff
+from ..text_diff import Lines, text_diff
 from .panel import Ask, Json, Panel
 
 _CONTEXT, _PAGE, _LONGEST_LINE = 2, 250, 700
@@ -24,6 +26,7 @@ class DiffPanel(Panel):
     def __init__(self, view: ReportView) -> None:
         super().__init__(view)
         self._latest: tuple[tuple[str, str], Diff] | None = None
+        self._lines_of = lru_cache(maxsize=1)(_lines_of)
 
     def save_more(self, ask: Ask) -> Iterator[None]:
         """The full diffs of the most telling passes, and a quick one of each other pass."""
@@ -50,7 +53,7 @@ class DiffPanel(Panel):
         """What a saved page shows where it lacks the answer of `text`."""
         before, after = map(self._view.versions.get, (left, right))
         assert before and after
-        return text_diff(before.tagged_text(), after.tagged_text())
+        return text_diff(self._lines_of(before), self._lines_of(after))
 
     def remember(self, left: str, right: str, diff: Diff) -> None:
         self._latest = (left, right), diff
@@ -148,6 +151,10 @@ class DiffPanel(Panel):
             and (other.lineage.endswith(op.lineage) if op.lineage else other.name == op.name)
         )
         return max(alike, key=likeness, default=None)
+
+
+def _lines_of(version: Version) -> Lines:
+    return Lines(version.tagged_text())
 
 
 def _importance(step: Json) -> int:

@@ -106,10 +106,12 @@ def _round(case: Case) -> tuple[dict[str, tuple[float, float]], int]:
 
 
 def _settle() -> None:
-    """Frees what was measured. That ends its compile, which may run on for a second."""
-    jax.clear_caches()
+    """Frees what was measured. That ends its compile and with it a worker, so another is started."""
     gc.collect()
     sleep(1.5)
+    warm_up()
+    jax.clear_caches()
+    gc.collect()
 
 
 def _on_gpus() -> Iterator[Figure]:

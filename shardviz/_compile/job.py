@@ -2,6 +2,7 @@
 
 import atexit
 import threading
+import time
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Protocol
@@ -16,6 +17,8 @@ from .stage import Stage
 _POLL_SECONDS = 0.02
 # A new worker takes about this long to start, so a compile that is no longer needed may run out that long.
 _GRACE_SECONDS = 1.0
+# One that has already taken longer than this would not end in that time.
+_SHORT_COMPILE_SECONDS = 2.0
 
 _running: set["Job"] = set()
 
@@ -104,14 +107,15 @@ class Job:
             except Exception as error:
                 compiled.set_exception(error)
 
-        dumps = Dumps("")
+        dumps, start = Dumps(""), time.monotonic()
         try:
             threading.Thread(target=compile_it, name="shardviz-compiler").start()
             self._follow(compiled, folder, until)
             dumps = folder.dumps(self._latest)
             self._note_end(compiled, until)
             self._settle(Stage.OPTIMIZED if compiled.done() else Stage.FINISHED, dumps)
-            if not wait([compiled], _GRACE_SECONDS if self._latest else 0).done:
+            may_end_soon = self._latest and time.monotonic() - start < _SHORT_COMPILE_SECONDS
+            if not wait([compiled], _GRACE_SECONDS if may_end_soon else 0).done:
                 self._cancellation.cancel()
                 wait([compiled])
         except Exception as error:

@@ -87,8 +87,12 @@ class ScratchFolder:
 
     def close(self) -> None:
         try:
-            for path in self._wanted:
-                self._kept[path] = packed(_text(path))
+            last: tuple[str, Text] | None = None
+            for path in sorted(self._wanted):
+                # XLA dumps at the start of each pipeline, whether or not anything has changed.
+                text = _text(path)
+                last = last if last and last[0] == text else (text, packed(text))
+                self._kept[path] = last[1]
         finally:
             with self._lock:
                 shutil.rmtree(self.path, ignore_errors=True)

@@ -90,12 +90,12 @@ def start(payload: str | bytes) -> tuple[bytes, str]:
 
 def run_one(payload: bytes, text: str) -> tuple[bytes, str] | None:
     """The bytecode and the text after the pass, or None if it left the module as it was."""
-    module = _resident.pop(payload, None) or parse_module(payload)
-    before = bytecode(module)
+    resident = _resident.pop(payload, None)
+    module = resident or parse_module(payload)
+    before = payload if resident else bytecode(module)
     _run(module, text)
     after = _keep(module)
     if after == before:
-        _resident[payload] = _resident.pop(after)
         return None
     return after, plain_text(module)
 

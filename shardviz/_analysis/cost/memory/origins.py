@@ -24,7 +24,7 @@ def trail(module: Program, position: Position) -> Iterator[Position]:
         value, path = at
         op = value.producer
         if op is None or op.kind == "parameter":
-            at = _passed_in(module.argument_regions.get(value), value, path, entered)
+            at = _passed_in(op.parent if op else module.argument_regions.get(value), value, path, entered)
         else:
             at = _made_from(op, value, path, entered)
 

@@ -65,7 +65,7 @@ class MemoryUse:
 
     @once
     def _assigned(self) -> Schedule | None:
-        if self._allocations is None or not self._live_ranges or not (compiled := self._stages.compiled):
+        if self._allocations is None or not self._live_ranges or not (compiled := self._stages.outline):
             return None
         with gc_paused():
             return assigned_schedule(compiled, self._allocations, self._live_ranges)

@@ -1,6 +1,7 @@
 """What is public: the names that shardviz exports, the classes that they return, and the members of both."""
 
 import inspect
+from collections.abc import Callable
 from functools import cached_property
 
 import shardviz as sv
@@ -66,14 +67,14 @@ _PUBLIC_MEMBERS = {
 }
 
 
-def members(cls):
+def members(cls: type) -> list[str]:
     """The names of a class's public members."""
     if cls in _PUBLIC_MEMBERS:
         return _PUBLIC_MEMBERS[cls].split()
     return [name for name in {**inspect.get_annotations(cls), **vars(cls)} if not name.startswith("_")]
 
 
-def function_of(cls, name):
+def function_of(cls: type, name: str) -> Callable[..., object] | None:
     """The function behind a method or a property. None for a plain attribute, which its class's docstring lists."""
     member = vars(cls).get(name)
     if isinstance(member, property):

@@ -40,9 +40,11 @@ export function changesBanner(app) {
     const texts = changes.premises.map((/** @type {any} */ premise) => premise.text);
     const named = texts.length > MOST_NAMED ? [...texts.slice(0, MOST_NAMED - 1), `${texts.length - MOST_NAMED + 1} more changes`] : texts;
     const question = `What if ${new Intl.ListFormat("en").format(named) || "nothing changed"}`;
-    const sizes = changes.sizes.map((/** @type {any[]} */ [what, before, after, growth]) =>
-      h("span", growth < 0 ? "sv-better" : growth > 0 ? "sv-worse" : "sv-muted", growth === 0 && before === after ? `${what} unchanged` : `${what} ${before} → ${after}`),
-    );
+    const sizes = changes.sizes.map((/** @type {any[]} */ [what, before, after, growth]) => {
+      // A change that rounding hides would show as "12 GiB → 12 GiB", in red.
+      if (growth !== null && before === after) return h("span", "sv-muted", `${what} ${growth === 0 ? "unchanged" : "about the same"}`);
+      return h("span", growth < 0 ? "sv-better" : growth > 0 ? "sv-worse" : "sv-muted", `${what} ${before} → ${after}`);
+    });
     const findings = [`${changes.fixed.length} gone`, `${changes.introduced.length} new`].join(", ");
     fill(
       element,

@@ -10,7 +10,7 @@ from .matching import match_ops, match_values
 from .phrases import op_phrase
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Spread:
     """In one of Shardy's numbered steps, an op passed an axis from one of its values to another."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from .._model import Op, Program, Source, Value
 from .._model.roles import CONSTRAINTS, FILLERS
@@ -122,6 +123,7 @@ class Provenance:
         self._program = program
         self._propagation = propagation
         self._names = names
+        self._link_of = cache(self._link)
         self._inputs, self._outputs = set(program.inputs), set(program.outputs)
 
     def why(self, value: Value) -> Why:
@@ -135,7 +137,7 @@ class Provenance:
         spreads, origin = self._propagation.path(value, axis) if self._propagation else ([], None)
         if origin is None and value.inner:
             return self.chain(value.inner, axis)
-        links = tuple(filter(None, map(self._link, spreads)))
+        links = tuple(filter(None, map(self._link_of, spreads)))
         return Chain(axis, origin, self._origin_phrase(origin), links)
 
     def chain_end(self, value: Value, axis: str) -> Chain:

@@ -17,8 +17,8 @@ from .stage import Stage
 _POLL_SECONDS = 0.02
 # A new worker takes about this long to start, so a compile that is no longer needed may run out that long.
 _GRACE_SECONDS = 1.0
-# One that has already taken longer than this would not end in that time.
-_SHORT_COMPILE_SECONDS = 2.0
+# Generating code takes about half as long as the passes before it, so after this long it would not end in time.
+_LONG_PASSES_SECONDS = 2.0
 
 _running: set["Job"] = set()
 
@@ -44,6 +44,8 @@ class Job:
         self.error: Exception | None = None
         self._futures: dict[Stage, Future[Dumps]] = {stage: Future() for stage in Stage}
         self._latest: Stage | None = None
+        # When the first stage was over. What comes before may be the wait for a worker.
+        self._under_way: float | None = None
         self._cancellation = Cancellation()
         self._stopped = threading.Event()
         self._watcher: threading.Thread | None = None
@@ -107,15 +109,14 @@ class Job:
             except Exception as error:
                 compiled.set_exception(error)
 
-        dumps, start = Dumps(""), time.monotonic()
+        dumps = Dumps("")
         try:
             threading.Thread(target=compile_it, name="shardviz-compiler").start()
             self._follow(compiled, folder, until)
             dumps = folder.dumps(self._latest)
             self._note_end(compiled, until)
             self._settle(Stage.OPTIMIZED if compiled.done() else Stage.FINISHED, dumps)
-            may_end_soon = self._latest and time.monotonic() - start < _SHORT_COMPILE_SECONDS
-            if not wait([compiled], _GRACE_SECONDS if may_end_soon else 0).done:
+            if not wait([compiled], self._grace_seconds()).done:
                 self._cancellation.cancel()
                 wait([compiled])
         except Exception as error:
@@ -133,10 +134,19 @@ class Job:
             ended = bool(wait([compiled], _POLL_SECONDS).done)
             if stage := folder.stage_after(self._latest):
                 # A job that is told to stop shows the same, however far the compile has got by now.
-                self._latest = min(stage, until)
+                self._latest, self._under_way = min(stage, until), self._under_way or time.monotonic()
                 self._settle(self._latest, folder.dumps(self._latest))
             if ended or self._stopped.is_set() or (self._latest or 0) >= until:
                 return
+
+    def _grace_seconds(self) -> float:
+        """How long a compile that is no longer needed may run on, so that its worker need not start again."""
+        if self._under_way is None:
+            return 0
+        is_long = (
+            self._latest == Stage.OPTIMIZED and time.monotonic() - self._under_way > _LONG_PASSES_SECONDS
+        )
+        return 0 if is_long else _GRACE_SECONDS
 
     def _note_end(self, compiled: Future[Outcome], until: Stage) -> None:
         if (self._latest or 0) >= until:

@@ -104,7 +104,8 @@ class Sharding:
             >>> sv.parse_sharding(rows).shard_shape((64, 16))
             (8, 16)
         """
-        return _divided(tuple(shape), self._parts)
+        parts = self._parts
+        return tuple([-(-n // parts[d]) if n and d < len(parts) else n for d, n in enumerate(shape)])
 
     @cached_property
     def _parts(self) -> tuple[int, ...]:
@@ -174,11 +175,6 @@ class Sharding:
         *split, unreduced, manual = renamed
         dims = tuple(dim._replace(axes=axes) for dim, axes in zip(self.dims, split))
         return replace(self, mesh=mesh, dims=dims, replicated=(), unreduced=unreduced, manual=manual)
-
-
-@lru_cache(maxsize=4096)
-def _divided(shape: tuple[int | None, ...], parts: tuple[int, ...]) -> tuple[int | None, ...]:
-    return tuple(-(-n // parts[d]) if n and d < len(parts) else n for d, n in enumerate(shape))
 
 
 def _quoted(axes: Iterable[Axis]) -> str:

@@ -24,7 +24,7 @@ _HANDOVER = (
 
 def _version(payload: bytes, text: str, read: Reader) -> Version:
     data = zlib.compress(payload, 1)
-    return Version(packed(text), lambda: read(zlib.decompress(data)))
+    return Version(packed(text), lambda: read(zlib.decompress(data)), needs_worker=True)
 
 
 def replayed_steps(start: str | bytes, passes: Iterable[str], read: Reader, note: str = "") -> Iterator[Step]:

@@ -28,8 +28,10 @@ def _unlink(regions: list[Region]) -> None:
 class Version:
     """The module at one point of a pipeline. It is parsed when it is looked at."""
 
-    def __init__(self, text: Text, parse: Callable[[], Program]) -> None:
+    def __init__(self, text: Text, parse: Callable[[], Program], *, needs_worker: bool = False) -> None:
         self.tagged_text = text
+        # Whether parsing it is partly a wait for the worker.
+        self.needs_worker = needs_worker
         self._parse = parse
         self._parsed: Callable[[], Program | None] = lambda: None
 

@@ -107,8 +107,7 @@ def _figure(name: str, pair: tuple[float | None, float | None], words: list[str]
     before, after = pair
     if before is None or after is None:
         return ChangedFigure(name, words[0], words[1], None)
-    # A change that rounding hides would show as "12 GiB → 12 GiB", in red.
-    return ChangedFigure(name, words[0], words[1], 0 if words[0] == words[1] else after - before)
+    return ChangedFigure(name, words[0], words[1], after - before)
 
 
 def changes_between(

@@ -1,6 +1,7 @@
 """The versions of a report's program that passes made, under the short names that the front end uses."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from .._errors import ShardvizError
 from .._model import Program
@@ -35,3 +36,12 @@ class ProgramVersions:
         if name not in self._by_name:
             raise ShardvizError("This version of the program is no longer known. Open Passes again.")
         return self._by_name[name].program
+
+    def programs(self, left: str, right: str) -> tuple[Program, Program]:
+        """Both sides of a diff. The worker parses one side's MLIR while the kernel reads the other's."""
+        version = self.get(right)
+        if not (version and version.needs_worker):
+            return self.program(left), self.program(right)
+        with ThreadPoolExecutor(1, "shardviz-diff") as other:
+            after = other.submit(self.program, right)
+            return self.program(left), after.result()

@@ -48,6 +48,10 @@ def problems(report):
     return [finding for finding in report.findings if finding.severity == "problem"]
 
 
+def verdicts(report):
+    return [(f.kind, f.severity, f.count, f.cost) for f in report.findings]
+
+
 def names_the_culprit(finding):
     return len(finding.sources) <= 4 and any("# culprit" in line_text(source) for source in finding.sources)
 
@@ -76,8 +80,10 @@ def test_no_cure_and_no_control_has_a_problem(name):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_other_programs_of_the_same_kinds(name):
     build, kind, values = PROBLEMS[name]
-    [finding] = problems(explored(*build()))
+    report = explored(*build())
+    [finding] = problems(report)
     assert finding.kind == kind
+    assert verdicts(provisional(report, with_origins=False)) == verdicts(provisional(report))
     assert set(values) <= set(finding.values)
     assert names_the_culprit(finding) or "# culprit" not in inspect.getsource(build)
 
@@ -135,6 +141,12 @@ def test_provisional_findings_skip_the_rules_of_later_stages():
         "grad_accum_allreduce": [],
         "muon_gram": ["repeated-work"],
     }
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_origins_change_no_provisional_verdict(name):
+    report = case_report(name)
+    assert verdicts(provisional(report, with_origins=False)) == verdicts(provisional(report))
 
 
 def test_a_walk_that_stops_at_its_limit_says_so(monkeypatch):

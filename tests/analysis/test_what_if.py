@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import pytest
 from jax.sharding import NamedSharding
@@ -89,3 +91,9 @@ def test_traffic_is_unknown_where_neither_side_compiles():
     changes = report.what_if({report.program.inputs[0].name: P()}).changes
     assert changes.traffic == (None, None)
     assert "Traffic per device: unknown → unknown" in repr(changes)
+
+
+def test_a_change_that_rounding_hides_is_still_a_change():
+    changes = case_report("axis_order").on("tpu-v5e").changes
+    peak = next(f for f in replace(changes, peak=(12 << 30, (12 << 30) + 1)).figures() if f.name == "Peak")
+    assert (peak.before, peak.after, peak.growth) == ("12 GiB", "12 GiB", 1)

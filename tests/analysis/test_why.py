@@ -8,6 +8,7 @@ from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
 from benchmarks import transformer
+from shardviz._report.report import analysis_of
 from tests.cases.arrays import abstract, make_mesh
 from tests.programs import case_report, line_text, nested_report, transformer_report
 
@@ -73,3 +74,14 @@ def test_a_replicated_value_says_why():
     assert "must divide evenly" in case_report("uneven_vocab").why("result").note
     with pytest.raises(sv.ShardvizError, match=r"nearest names are \['bias'"):
         case_report("axis_order").why("bais")
+
+
+@pytest.mark.parametrize(
+    "make", [nested_report, lambda: transformer_report(2)], ids=["nested", "transformer"]
+)
+def test_the_short_way_to_an_origin_ends_where_the_whole_chain_does(make):
+    report = make()
+    provenance = analysis_of(report).provenance
+    split = [(v, axis) for v in report.program.values if v.sharding for axis in v.sharding.axis_names]
+    assert len(split) > 20
+    assert [provenance.chain_end(*end).origin for end in split] == [report.why(v)[a].origin for v, a in split]

@@ -64,7 +64,7 @@ class DiffPanel(Panel):
         if latest and latest[0] == (left, right):
             return latest[1]
         versions = self._view.versions
-        diff = Diff(versions.program(left), versions.program(right), last=latest[1] if latest else None)
+        diff = Diff(*versions.programs(left, right), last=latest[1] if latest else None)
         self.remember(left, right, diff)
         return diff
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import FlowEdge
@@ -55,6 +56,8 @@ class SectionWriter(Panel):
     def __init__(self, view: ReportView) -> None:
         super().__init__(view)
         self._pictures: dict[str, tuple[str, Callable[[], Canvas]]] = {}
+        # The chains of most values share their first links.
+        self._link_text = lru_cache(maxsize=4096)(str)
         self._signature = {*view.report.program.inputs, *view.report.program.outputs}
 
     @property
@@ -138,7 +141,7 @@ class SectionWriter(Panel):
         chains = []
         for chain in why.values():
             steps = [
-                {"text": str(link), "rule": link.rule, "select": self._identify(link.op)}
+                {"text": self._link_text(link), "rule": link.rule, "select": self._identify(link.op)}
                 for link in (chain.links if len(chain) <= 14 else chain.links[:7] + chain.links[-7:])
             ]
             origin = chain.origin and self._identify(chain.origin)

@@ -1,5 +1,6 @@
 """What the analyses of time and memory add to a compile, and that they grow linearly."""
 
+import gc
 from collections.abc import Iterator
 
 import shardviz as sv
@@ -16,6 +17,8 @@ def _analysis_seconds(layers: int, hardware: str) -> float:
     report = sv.explore(function, *args).on(hardware)
     stages_of(report).wait()
     _ = analysis_of(report).collectives
+    # A full collection of the report takes as long as these analyses, and would fall into some of them.
+    gc.collect()
     return seconds(lambda: (report.estimate, report.memory.peak, report.memory.at_peak))
 
 

@@ -72,6 +72,14 @@ class _LateRegion(Region):
             self._reader.read_late(self, self._start)
         return object.__getattribute__(self, member)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a plain region. The reader has a lock, which cannot be copied."""
+        return (
+            Region,
+            (self.name,),
+            (None, {member: getattr(self, member) for member in ("callers", *_CONTENTS)}),
+        )
+
     def callees(self) -> list[Region]:
         # They are reducers, and a look at them would read this region.
         return []

@@ -1,6 +1,7 @@
 """The short cuts in reading dumps give what reading each of them whole gives."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import pytest
 
@@ -77,6 +78,7 @@ ENTRY %main (x: f32[2]) -> f32[4] {
 """
     module = outlined(text)
     assert [op.name for op in module.outline.ops] == ["p", "all", "x", "one", "two"]
+    assert [op.name for op in deepcopy(module.outline.ops[-1]).regions[0].ops] == ["q", "minus"]
     assert described(module.whole()) == described(read_hlo(text))
 
 

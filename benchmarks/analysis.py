@@ -20,6 +20,7 @@ from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
 from shardviz._compile.gpu_targets import gpu_target
+from shardviz._xla import tasks
 from shardviz._xla.pool import POOL
 from shardviz._xla.worker import COMPILER
 
@@ -107,11 +108,10 @@ def _round(case: Case) -> tuple[dict[str, tuple[float, float]], int]:
 
 def _settle() -> None:
     """Frees what was measured. That ends its compile and with it a worker, so another is started."""
-    gc.collect()
-    sleep(1.5)
-    warm_up()
     jax.clear_caches()
     gc.collect()
+    sleep(1.5)
+    POOL.call(tasks.snapshot.printed, "module {}")
 
 
 def _on_gpus() -> Iterator[Figure]:

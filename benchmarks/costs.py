@@ -2,21 +2,29 @@
 
 import gc
 from collections.abc import Iterator
+from statistics import median
 
 import shardviz as sv
-from shardviz._report.report import analysis_of, stages_of
+from shardviz._compile.stages import Stages
+from shardviz._report.report import stages_of
 
 from .baseline import lower_and_compile, warm_up
-from .measure import Figure, ratio, seconds
+from .measure import ROUNDS, Figure, ratio, seconds
 from .transformer import build
 
 
 def _analysis_seconds(layers: int, hardware: str) -> float:
-    """The compile is over and its modules are read, as they are for the findings, before the clock starts."""
+    """The median over new reports of one compile."""
     function, args = build(layers)
-    report = sv.explore(function, *args).on(hardware)
-    stages_of(report).wait()
-    _ = analysis_of(report).collectives
+    stages = stages_of(sv.explore(function, *args).on(hardware))
+    stages.wait()
+    return median(_seconds_for_a_new_report(stages) for _ in range(ROUNDS))
+
+
+def _seconds_for_a_new_report(stages: Stages) -> float:
+    """Its modules are read, as they are for the findings, before the clock starts."""
+    report = sv.Report(Stages(stages.given, stages.job, compiler=stages.compiler, hardware=stages.hardware))
+    _ = report.collectives
     # A full collection of the report takes as long as these analyses, and would fall into some of them.
     gc.collect()
     return seconds(lambda: (report.estimate, report.memory.peak, report.memory.at_peak))

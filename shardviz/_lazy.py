@@ -1,6 +1,6 @@
 import gc
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -27,6 +27,45 @@ class once(Generic[T]):
                 state[self._name] = self._compute(instance)
         result: T = state[self._name]
         return result
+
+
+class Stream(Generic[T]):
+    """Items that a thread of its own makes, starting now. Every reader gets them all, each as soon as it is made."""
+
+    def __init__(self, make: Callable[[], Iterable[T]]) -> None:
+        # Why the items ended early. It is raised to each reader that gets there.
+        self.error: Exception | None = None
+        self._items: list[T] = []
+        self._has_ended = False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._collect, args=(make,), name="shardviz-stream", daemon=True).start()
+
+    def _collect(self, make: Callable[[], Iterable[T]]) -> None:
+        try:
+            for item in make():
+                with self._changed:
+                    self._items.append(item)
+                    self._changed.notify_all()
+        except Exception as error:
+            self.error = error
+        finally:
+            with self._changed:
+                self._has_ended = True
+                self._changed.notify_all()
+
+    def __iter__(self) -> Iterator[T]:
+        given = 0
+        while True:
+            with self._changed:
+                while given == len(self._items) and not self._has_ended:
+                    self._changed.wait()
+                new = self._items[given:]
+            if not new:
+                break
+            given += len(new)
+            yield from new
+        if self.error:
+            raise self.error
 
 
 _pauses = 0

@@ -1,7 +1,6 @@
 """What XLA writes under `--xla_dump_to`."""
 
 import re
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from .._parse.content import decoded, file_content
 from .._parse.protos import fields_of
 from .._xla import tasks
 from .._xla.worker import COMPILER
+from .packing import Text
 
 _HLO_FILE = re.compile(
     r"(?:.*?\.)??(?P<module>module_\d+\..+?)\."
@@ -24,7 +24,6 @@ _BUFFER_FILE = re.compile(
 )
 _SHARDY_FILE = re.compile(r"\d+\.(\w+)\.mlir")
 _FEWEST_PIPELINES = 5
-Text = Callable[[], str]
 
 
 class PassDump(NamedTuple):
@@ -33,12 +32,6 @@ class PassDump(NamedTuple):
     after: str
     before: str
     text: Text
-
-
-def packed(text: str) -> Text:
-    """Keeps a text at about a tenth of its size."""
-    data = zlib.compress(text.encode(), 1)
-    return lambda: zlib.decompress(data).decode()
 
 
 def _reader(path: Path) -> Text:
@@ -99,6 +92,12 @@ class Dumps:
         return len(started) >= _FEWEST_PIPELINES and any(
             "layout" in dump.after + dump.pipeline for dump in self.passes
         )
+
+    def in_order(self) -> list[PassDump]:
+        """Every dump of HLO. The first and the last are named as if a pass had left them."""
+        first = [PassDump(0, "", "", "", self.first)] if self.first else []
+        name = "after-optimizations" if self.passes else "all-passes"
+        return first + self.passes + ([PassDump(0, "end", name, "", self.last)] if self.last else [])
 
     def earliest(self) -> str:
         text = self.first or (self.passes[0].text if self.passes else self.last)

@@ -3,6 +3,7 @@
 import atexit
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Protocol
@@ -10,11 +11,13 @@ from typing import Protocol
 from .._errors import ShardvizError
 from .._xla.outcome import KEY_PASSES, DumpRequest, Outcome
 from .._xla.pool import Cancellation
-from .dump_folder import Dumps
+from .dump_folder import Dumps, PassDump
 from .scratch_folder import ScratchFolder
 from .stage import Stage
 
 _POLL_SECONDS = 0.02
+# Listing the dumps of every pass costs more than a look for a stage.
+_LISTING_SECONDS = 0.1
 # A new worker takes about this long to start, so a compile that is no longer needed may run out that long.
 _GRACE_SECONDS = 1.0
 # Generating code takes about half as long as the passes before it, so after this long it would not end in time.
@@ -49,11 +52,13 @@ class Job:
         self._cancellation = Cancellation()
         self._stopped = threading.Event()
         self._watcher: threading.Thread | None = None
+        self._folder: ScratchFolder | None = None
 
     @classmethod
     def start(cls, compiler: Compiler, until: Stage = Stage.FINISHED, passes: str = KEY_PASSES) -> "Job":
         """Compiles as far as `until`, with a dump after each pass that the pattern `passes` matches."""
-        job, folder = cls(), ScratchFolder()
+        job = cls()
+        folder = job._folder = ScratchFolder()
         request = DumpRequest(str(folder.path), passes, partition_only=until <= Stage.PARTITIONED)
         # The interpreter must not exit under a compile of its own. A worker is simply killed.
         job._watcher = threading.Thread(
@@ -80,6 +85,15 @@ class Job:
     def dumps(self, stage: Stage) -> Dumps:
         """Waits for the stage. Files of a later stage may be missing, and none is incomplete."""
         return self._futures[stage].result()
+
+    def each_dump(self) -> Iterator[PassDump]:
+        """The dumps of HLO up to the optimized module, each as soon as it is complete."""
+        given = 0
+        while self._folder and not self.wait(Stage.OPTIMIZED, _LISTING_SECONDS):
+            new = self._folder.dumps_so_far()[given:]
+            given += len(new)
+            yield from new
+        yield from self.dumps(Stage.OPTIMIZED).in_order()[given:]
 
     @property
     def settled(self) -> Stage | None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .._errors import ShardvizError
 from .._words import byte_size
-from .dump_folder import Dumps, Text, packed
+from .dump_folder import Dumps, PassDump
+from .packing import Text, packed
 from .stage import Stage
 
 # XLA can abort when a dump does not fit. The few dumps of a small program take less than this.
@@ -31,6 +32,7 @@ class ScratchFolder:
         self._lock = threading.Lock()
         self._kept: dict[Path, Text] = {}
         self._wanted: set[Path] = set()
+        self._is_closing = False
 
     def stage_after(self, known: Stage | None) -> Stage | None:
         """The last stage whose files are complete, if it is later than `known`. XLA has no other way to tell."""
@@ -60,11 +62,7 @@ class ScratchFolder:
 
     def dumps(self, stage: Stage | None) -> Dumps:
         """The files that are complete at `stage`, of the module that was compiled."""
-        # A GPU compile also dumps the small modules that it tunes, which start after the real one.
-        found = Dumps.in_folder(self.path, self._reader)
-        dumps = max(
-            found, key=lambda one: (bool(one.shardy or one.passes), one.size), default=Dumps("module")
-        )
+        dumps = self._every_file()
         if stage is None or stage < Stage.OPTIMIZED:
             dumps.last, dumps.buffers = None, {}
             while dumps.passes and not _ends_a_module(dumps.passes[-1].text()):
@@ -74,6 +72,16 @@ class ScratchFolder:
         if stage is None or stage < Stage.PROPAGATED or dumps.first is None:
             dumps.shardy = {}
         return dumps
+
+    def dumps_so_far(self) -> list[PassDump]:
+        """Those of HLO that another follows, which shows that they are complete. None, once the folder closes."""
+        with self._lock:
+            return [] if self._is_closing else self._every_file().in_order()[:-1]
+
+    def _every_file(self) -> Dumps:
+        # A GPU compile also dumps the small modules that it tunes, which start after the real one.
+        found = Dumps.in_folder(self.path, self._reader)
+        return max(found, key=lambda one: (bool(one.shardy or one.passes), one.size), default=Dumps("module"))
 
     def _reader(self, path: Path) -> Text:
         self._wanted.add(path)
@@ -86,6 +94,8 @@ class ScratchFolder:
         return read
 
     def close(self) -> None:
+        with self._lock:
+            self._is_closing = True
         try:
             last: tuple[str, Text] | None = None
             for path in sorted(self._wanted):

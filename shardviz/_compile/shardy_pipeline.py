@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._xla import tasks
 from .._xla.worker import COMPILER
-from .dump_folder import Text
+from .packing import Text
 
 SAVE_PASS = "sdy-save-module"
 

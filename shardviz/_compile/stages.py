@@ -19,10 +19,11 @@ from .._parse.telling import mark_telling_frames
 from .._xla import tasks
 from .._xla.outcome import EVERY_PASS, Outcome
 from .._xla.worker import COMPILER
-from .dump_folder import Dumps, Text
+from .dump_folder import Dumps
 from .hardware import Hardware
 from .job import Job
 from .lowering import ChosenCompiler, Lowering
+from .packing import Text
 from .reading import read_mlir
 from .shardy_pipeline import replay_start, shardy_pipeline
 from .stage import Stage

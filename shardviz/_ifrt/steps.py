@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
-from .._compile.dump_folder import packed
+from .._compile.packing import packed
 from .._compile.shardy_pipeline import pass_name
 from .._errors import ShardvizError
 from .._lazy import once

@@ -33,7 +33,7 @@ def size_of(text: str) -> Size:
     """Counts what a module of HLO or MLIR holds, as XLA or MLIR prints it."""
     if text.startswith("HloModule"):
         results = _hlo_results(text)
-        # Counting is five times faster, and a dump marks every name.
+        # Counting is twice as fast, and a dump marks every name.
         ops = text.count("\n  %") + text.count("\n  ROOT %") or len(_OP_LINE.findall(text))
     else:
         results, ops = _mlir_results(text), len(_OP_LINE.findall(text))

@@ -1,10 +1,10 @@
 """Shardy's passes, run one at a time by the real pass manager."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from .._compile.dump_folder import Dumps, Text, packed
+from .._compile.dump_folder import Dumps
+from .._compile.packing import Text, packed, packed_bytes
 from .._compile.shardy_pipeline import SAVE_PASS, pass_name, replay_start, shardy_pipeline
 from .._errors import ShardvizError
 from .._model import Program
@@ -23,18 +23,20 @@ _HANDOVER = (
 
 
 def _version(payload: bytes, text: str, read: Reader) -> Version:
-    data = zlib.compress(payload, 1)
-    return Version(packed(text), lambda: read(zlib.decompress(data)), needs_worker=True)
+    data = packed_bytes(payload)
+    return Version(packed(text), lambda: read(data()), needs_worker=True)
 
 
-def replayed_steps(start: str | bytes, passes: Iterable[str], read: Reader, note: str = "") -> Iterator[Step]:
+def replayed_steps(
+    start: str | bytes, passes: Iterable[str], read: Reader, note: str = "", *, verify: bool = True
+) -> Iterator[Step]:
     """A pass that fails or aborts is the last step."""
     payload, text = COMPILER.call(tasks.passes.start, start)
     version = _version(payload, text, read)
     for spelling in passes:
         step = Step(pass_name(spelling), "shardy", version, version, "shardy", note=note, spelling=spelling)
         try:
-            result = COMPILER.call(tasks.passes.run_one, payload, spelling)
+            result = COMPILER.call(tasks.passes.run_one, payload, spelling, verify)
         except ShardvizError as error:
             step.error = str(error)
             yield step
@@ -54,14 +56,14 @@ def dumped_shardy_steps(dumps: Dumps, read: Reader, lowered: bytes | None) -> li
         return []
     pipeline = shardy_pipeline()
     try:
-        steps = list(
-            replayed_steps(replay_start(before, after), pipeline.propagating + pipeline.exporting, read)
-        )
-        expected = COMPILER.call(tasks.snapshot.printed, after())
+        # XLA has verified what these passes make of this module.
+        passes = pipeline.propagating + pipeline.exporting
+        steps = list(replayed_steps(replay_start(before, after), passes, read, verify=False))
+        end = steps[: len(pipeline.propagating)][-1]
+        reproduces = not end.error and _is_same_module(end.text, after())
     except ShardvizError:
         return []
-    end = steps[: len(pipeline.propagating)][-1]
-    if end.error or end.text != expected:
+    if not reproduces:
         return _dumps_as_steps(dumps.shardy, read)
     for index, step in enumerate(steps):
         step.pipeline = "propagation" if index < len(pipeline.propagating) else "export"
@@ -74,6 +76,11 @@ def dumped_shardy_steps(dumps: Dumps, read: Reader, lowered: bytes | None) -> li
     for step in importing:
         step.pipeline = "import"
     return importing + steps
+
+
+def _is_same_module(printed: str, dumped: str) -> bool:
+    """Another version of XLA may spell a module differently."""
+    return printed.strip() == dumped.strip() or printed == COMPILER.call(tasks.snapshot.printed, dumped)
 
 
 def _dumps_as_steps(saved: dict[str, Text], read: Reader) -> list[Step]:

@@ -3,7 +3,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._compile.dump_folder import Text
+from .._compile.packing import Text
 from .._lazy import once
 from .._model import Program, Region
 from .._parse.lineage import untagged

@@ -1,5 +1,6 @@
 """Every pass of one compile, in the order that they ran."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from .._compile.shardy_pipeline import shardy_pipeline
@@ -11,7 +12,7 @@ from .step import Step
 from .xla_steps import xla_steps
 
 
-def steps_of(stages: Stages) -> list[Step]:
+def steps_of(stages: Stages) -> Iterator[Step]:
     """A compile of our own dumped only a few passes, so it is done again while Shardy's are replayed."""
     every_pass = stages.with_every_pass()
     lowered = stages.lowering.payload if stages.lowering else None
@@ -20,4 +21,5 @@ def steps_of(stages: Stages) -> list[Step]:
     else:
         shardy = dumped_shardy_steps(stages.dumps(Stage.PARTITIONED), stages.read_shardy, lowered)
     read = partial(stages.read_hlo, precedent=Precedent())
-    return xla_steps(every_pass.dumps(Stage.OPTIMIZED), read, shardy)
+    is_complete = bool(stages.compiler) or stages.dumps().has_every_pass
+    return xla_steps(every_pass.each_dump(), read, shardy, has_every_pass=is_complete)

@@ -1,4 +1,5 @@
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -22,7 +23,7 @@ from .._ifrt.analysis import PipelineAnalysis
 from .._ifrt.program import IfrtProgram
 from .._ifrt.stages import PipelineStages
 from .._ifrt.steps import every_step
-from .._lazy import once
+from .._lazy import Stream, once
 from .._model import Mesh, Op, Program, Sharding, Value
 from .._passes.step import Step
 from .._passes.timeline import steps_of
@@ -41,6 +42,8 @@ make_page: "Hook[[Report], str]" = Hook()
 make_bundle: "Hook[[Report, dict[str, Any]], Any]" = Hook()
 # For the `_ipython_display_` of any value whose `_repr_mimebundle_` gives a widget.
 show_in_notebook: "Hook[[Any], None]" = Hook()
+
+_starting_steps = threading.Lock()
 
 
 class Origin(NamedTuple):
@@ -77,6 +80,7 @@ class Report:
         self._subject = subject
         self._origin = origin
         self._known_analysis = analysis
+        self._steps: Stream[Step] | None = None
 
     @once
     def _analysis(self) -> Analysis:
@@ -113,8 +117,7 @@ class Report:
             >>> next(step for step in report.steps if step.name == "spmd-partitioning")
             Step(spmd-partitioning: xla, changed)
         """
-        given = self._stages.given
-        return every_step(given) if isinstance(given, IfrtProgram) else steps_of(self._stages)
+        return list(coming_steps(self))
 
     @property
     def collectives(self) -> list[Collective]:
@@ -386,6 +389,17 @@ def analysis_of(report: Report) -> Analysis:
     return report._analysis
 
 
+def coming_steps(report: Report) -> Iterable[Step]:
+    """`report.steps`, each as soon as it is known. This starts the work, or starts it again if it has failed."""
+    stages, given = report._stages, report._stages.given
+    with _starting_steps:
+        if report._steps is None or report._steps.error:
+            report._steps = Stream(
+                lambda: every_step(given) if isinstance(given, IfrtProgram) else steps_of(stages)
+            )
+        return report._steps
+
+
 def subject_of(report: Report) -> Subject | None:
     """What the report compiled. None if it shows a compile that happened elsewhere, or none."""
     return report._subject
@@ -419,8 +433,8 @@ def provisional(report: Report, *, with_origins: bool = True) -> Report:
     """The report as far as the partitioned module gives it, long before the compile ends.
 
     Later passes hoist, merge and remove collectives, so its findings may not be the final ones. It has the same
-    `program`, so an op or a value of one is one of the other. Without origins, the findings are the same, but
-    do not say which annotation an axis came from.
+    `program`, so an op or a value of one is one of the other. Without origins, the findings are of the same
+    kinds, but do not say which annotation an axis came from, and may point at the op's line instead of that one.
     """
     analysis = report._analysis.provisional(with_origins=with_origins)
     return Report(analysis.stages, report._subject, analysis=analysis)

@@ -5,6 +5,7 @@ import gzip
 import html
 from functools import cache
 
+from .._lazy import gc_paused
 from .._report.report import Report, stages_of
 from .._report.summary import title_of
 from . import assets
@@ -13,7 +14,7 @@ from .recording import Recording
 
 def _packed(text: str) -> str:
     """Base64 holds no `<`, so nothing in the user's text can end the script element."""
-    return base64.b64encode(gzip.compress(text.encode(errors="replace"), 6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(text.encode(errors="replace"), 4, mtime=0)).decode()
 
 
 @cache
@@ -24,8 +25,9 @@ def _packed_plotly() -> str:
 def page_html(report: Report) -> str:
     """The text of the page. It waits for the compile."""
     stages_of(report).wait()
-    recording = Recording(report)
-    recording.record()
+    # Each collection would walk the report and every version that is parsed, to find next to nothing.
+    with gc_paused():
+        answers = _packed(Recording(report).record())
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -38,7 +40,7 @@ def page_html(report: Report) -> str:
 <body class="sv-page">
 <noscript><pre>{html.escape(str(report))}</pre></noscript>
 <div id="shardviz"></div>
-<script type="application/gzip" id="answers">{_packed(recording.as_json())}</script>
+<script type="application/gzip" id="answers">{answers}</script>
 <script type="application/gzip" id="plotly">{_packed_plotly()}</script>
 <script type="module">{assets.script()}shardviz.renderPage(document);</script>
 </body>

@@ -7,12 +7,10 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .._errors import ShardvizError
-from .._lazy import gc_paused
-from .._report.report import Report
+from .._report.report import Report, coming_steps
 from .cell_names import with_cell_names
 from .panels.diff import DiffPanel
 from .panels.graph import GraphPanel
@@ -26,6 +24,8 @@ _MOST_SELECTIONS = 2000
 _SELECTION = re.compile(r'"(?:(?:op|value|finding|collective):\d+(?:@v\d+)?|line:\d+:(?:[^"\\]|\\.)+)"')
 # These name every op, or are not links.
 _NOT_FOLLOWED = ("graph.index", "graph.propagation")
+_key_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_answer_text = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Recording:
@@ -40,41 +40,40 @@ class Recording:
         self._seen: set[str] = set()
         self._links: deque[str] = deque()
 
-    def as_json(self) -> str:
-        return "{" + ",".join(f"{json.dumps(key)}:{answer}" for key, answer in self._answers.items()) + "}"
-
     def ask(self, request: str, /, **params: Any) -> Any:
         """Stores an answer and returns it. The key is the one that widgets/host.js makes."""
         given = {key: value for key, value in sorted(params.items()) if value not in (None, False, "")}
-        key = request + json.dumps(given, separators=(",", ":"), ensure_ascii=False)
+        key = request + _key_text(given)
         if key in self._answers:
             return json.loads(self._answers[key]).get("result")
         try:
             answer = {"result": self._session.handle(request, given)}
         except ShardvizError as error:
             answer = {"error": with_cell_names(str(error))}
-        text = self._answers[key] = json.dumps(answer, separators=(",", ":"))
+        text = self._answers[key] = _answer_text(answer)
         self._bytes += len(text)
         if request == "inspector.details":
-            # Its other fields only say what to light up.
-            self._note_links(json.dumps(answer.get("result", {}).get("sections")))
+            # Its fields from `pictures` on only say what to light up.
+            self._note_links(text.rpartition('"pictures":')[0])
         elif request not in _NOT_FOLLOWED:
             self._note_links(text)
         return answer.get("result")
 
-    def record(self) -> None:
+    def record(self) -> str:
+        """All the answers, as one JSON object."""
         report = self._view.report
-        last = [PassesPanel, DiffPanel]
-        with ThreadPoolExecutor(1, "shardviz-save") as background, gc_paused():
-            # The passes need another compile. A worker does that while the rest is recorded.
-            background.submit(lambda: report.steps)
-            self._add_links([*report.findings, *self._view.links.ops_by_line])
-            self._record_panels([kind for kind in PANELS.values() if kind not in last])
-            self._add_links([*report.collectives, *report.program.inputs, *report.program.outputs])
-            if self._is_small:
-                self._add_links([*report.program.ops, *report.program.values])
-            self._follow_links()
-        self._record_panels(last)
+        # The passes need another compile. A worker does that while the rest is recorded.
+        coming_steps(report)
+        last = [DiffPanel, PassesPanel]
+        self._add_links([*report.findings, *self._view.links.ops_by_line])
+        self._record_panels([kind for kind in PANELS.values() if kind not in last])
+        self._add_links([*report.collectives, *report.program.inputs, *report.program.outputs])
+        if self._is_small:
+            self._add_links([*report.program.ops, *report.program.values])
+        self._follow_links()
+        for kind in last:
+            self._record_panels([kind])
+        return "{" + ",".join(f"{json.dumps(key)}:{answer}" for key, answer in self._answers.items()) + "}"
 
     def _record_panels(self, kinds: list[Any]) -> None:
         panels = [self._view.panel(kind) for kind in kinds]

@@ -56,7 +56,8 @@ class DumpRequest:
             "xla_dump_max_hlo_modules": -1,
             "xla_dump_hlo_as_text": True,
             "xla_dump_hlo_as_long_text": True,
-            "xla_dump_buffer_assignment_analysis": True,
+            # A compile with every pass follows one that has given the buffers.
+            "xla_dump_buffer_assignment_analysis": self.passes != EVERY_PASS,
         } | dict.fromkeys(_DUMP_OPTIONS_OFF, False)
 
 

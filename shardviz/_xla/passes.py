@@ -88,12 +88,12 @@ def start(payload: str | bytes) -> tuple[bytes, str]:
     return _keep(module), plain_text(module)
 
 
-def run_one(payload: bytes, text: str) -> tuple[bytes, str] | None:
+def run_one(payload: bytes, text: str, verify: bool) -> tuple[bytes, str] | None:
     """The bytecode and the text after the pass, or None if it left the module as it was."""
     resident = _resident.pop(payload, None)
     module = resident or parse_module(payload)
     before = payload if resident else bytecode(module)
-    _run(module, text)
+    _run(module, text, verify)
     after = _keep(module)
     if after == before:
         return None

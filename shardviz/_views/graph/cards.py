@@ -206,8 +206,9 @@ def _size(value: Value) -> int:
     return value.type.bytes() or 0
 
 
-def stub_label(stub: Stub) -> str:
-    (name, _, _), *others = stub_ends(stub)
+def stub_label(stub: Stub, ends: list[tuple[str, Node, Value]] | None = None) -> str:
+    """`ends` are its `stub_ends`, if the caller has them."""
+    (name, _, _), *others = ends or stub_ends(stub)
     # The last keys of a long path are those that tell it from its neighbours.
     keys = re.findall(r"\[[^\]]*\]|\.\w+", name.removesuffix(".value"))
     short = clipped("…" + "".join(keys[-2:]) if len(name) > 30 and keys[2:] else name, 30)

@@ -53,7 +53,7 @@ def in_every_layer(value: Value, program: Program) -> list[Value]:
     alike = [
         other
         for other in (program.outputs if value in program.outputs else program.inputs)
-        if other.type == value.type and layer_name(other.name) == name and other.written == value.written
+        if layer_name(other.name) == name and other.type == value.type and other.written == value.written
     ]
     indices = {other: _INDEX.findall(other.name) for other in alike}
     varying = next((at for at, column in enumerate(zip(*indices.values())) if len(set(column)) > 1), 0)

@@ -93,7 +93,7 @@ def _stub(stub: Stub) -> Json:
     more = [f"and {len(ends) - _MOST_IN_TIP} more"] if ends[_MOST_IN_TIP:] else []
     return _carried([ends[0][2]]) | {
         "tip": "\n".join([*listed, *more]),
-        "label": stub_label(stub),
+        "label": stub_label(stub, ends),
         "at": stub.at.id,
         "incoming": stub.incoming,
         "terminal": all(node.values for node in stub.others),

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from rapidfuzz.distance import Prefix
 
 from ..._analysis.collectives import Collective
 from ..._analysis.diff import Diff, Row, aligned_lines, without_noise
+from ..._errors import ShardvizError
 from ..._lazy import gc_paused
 from ..._model import Op
-from ..._passes.step import Version
+from ..._passes.history import measure
+from ..._passes.step import Step, Version
+from ..._report.report import coming_steps
 from ..._words import clipped
 from ..graph.tree import Tree
 from ..report_view import ReportView
@@ -30,24 +34,39 @@ class DiffPanel(Panel):
 
     def save_more(self, ask: Ask) -> Iterator[None]:
         """The full diffs of the most telling passes, and a quick one of each other pass."""
-        timeline = ask("passes.timeline")
-        changed = [step for step in timeline["steps"] if step["changed"]] if timeline else []
         small = Tree(self._report.program).is_small
-        spare, full = _MOST_SAVED_OPS, []
+        changed = []
+        # While the compile goes on, each pass gets the least that the page will have of it.
+        for step in self._changing_steps():
+            changed.append(step)
+            measure(step._after)
+            if not small:
+                ask("diff.quick" if _importance(step) else "diff.text", **self._sides(step))
+                yield
+        spare, full = _MOST_SAVED_OPS, set()
         for step in sorted(changed, key=_importance):
-            spare -= step["ops"]
-            if spare >= 0 or _importance(step) == 0:
-                full.append(step)
+            spare -= measure(step._after).ops
+            if spare >= 0:
+                full.add(step)
         # In their own order, where a version is often still parsed from the diff before.
-        for step in sorted(changed, key=lambda step: step not in full):
-            sides = {"left": step["before"], "right": step["after"]}
-            first = ask("diff.text" if step in full else "diff.quick", **sides)
+        for step in changed:
+            sides = self._sides(step)
+            first = ask("diff.text" if step in full or not _importance(step) else "diff.quick", **sides)
             if small and first:
                 for page in range(1, first["pages"]):
                     ask("diff.text", page=page, **sides)
                 for side in sides:
                     ask("graph.view", side=side, **sides)
             yield
+
+    def _changing_steps(self) -> Iterator[Step]:
+        # If they cannot be had, the page's timeline says why.
+        with suppress(ShardvizError):
+            yield from (step for step in coming_steps(self._report) if step.changed)
+
+    def _sides(self, step: Step) -> dict[str, str]:
+        name = self._view.versions.name
+        return {"left": name(step._before), "right": name(step._after)}
 
     def quick(self, left: str, right: str) -> Json:
         """What a saved page shows where it lacks the answer of `text`."""
@@ -157,13 +176,11 @@ def _lines_of(version: Version) -> Lines:
     return Lines(version.tagged_text())
 
 
-def _importance(step: Json) -> int:
+def _importance(step: Step) -> int:
     """Lowest for the passes that say the most about shardings."""
-    if step["name"].endswith(("-propagate", "spmd-partitioning", "sharding-propagation")):
+    if step.name.endswith(("-propagate", "spmd-partitioning", "sharding-propagation")):
         return 0
-    return (
-        1 if re.search("all-|reduce-scatter|collective", step["name"]) else 2 if step["stage"] != "xla" else 3
-    )
+    return 1 if re.search("all-|reduce-scatter|collective", step.name) else 2 if step.stage != "xla" else 3
 
 
 def _clipped(old: str | None, new: str | None) -> list[str | None]:

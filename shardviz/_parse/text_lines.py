@@ -58,7 +58,8 @@ def _hlo_lines(program: Program, lines: list[str]) -> dict[Op, int]:
 
 def without_noise(line: str) -> str:
     """The line without its metadata, its channel, and the comments that count a tuple's elements."""
-    return _ELEMENT_COUNT.sub("", _NOISE.sub("", line))
+    line = _NOISE.sub("", line)
+    return _ELEMENT_COUNT.sub("", line) if "/*" in line else line
 
 
 def is_metadata_line(line: str) -> bool:

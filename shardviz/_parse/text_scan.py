@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from .._errors import ShardvizError
@@ -32,12 +33,12 @@ class Size(NamedTuple):
 def size_of(text: str) -> Size:
     """Counts what a module of HLO or MLIR holds, as XLA or MLIR prints it."""
     if text.startswith("HloModule"):
-        results = _hlo_results(text)
+        results, edges = _hlo_results(text), 0
         # Counting is twice as fast, and a dump marks every name.
         ops = text.count("\n  %") + text.count("\n  ROOT %") or len(_OP_LINE.findall(text))
     else:
-        results, ops = _mlir_results(text), len(_OP_LINE.findall(text))
-    return Size(ops, text.count("data_flow_edge "), len(results), sum(results))
+        results, ops, edges = _mlir_results(text), len(_OP_LINE.findall(text)), text.count("data_flow_edge ")
+    return Size(ops, edges, len(results), sum(results))
 
 
 def _hlo_results(text: str) -> list[int]:
@@ -45,10 +46,15 @@ def _hlo_results(text: str) -> list[int]:
     for found in _HLO_COLLECTIVE.finditer(text):
         with suppress(ShardvizError):
             shape = text[text.rfind("\n", 0, found.start()) : found.start()].partition(" = ")[2]
-            result = value_of("", read_shape(shape))
-            started = found[2] and found[1] != "all-reduce" and result.elements[1:]
-            sizes.append((result.elements[1] if started else result).bytes() or 0)
+            sizes.append(_result_bytes(shape, bool(found[2]) and found[1] != "all-reduce"))
     return sizes
+
+
+@lru_cache(maxsize=1024)
+def _result_bytes(shape: str, holds_operands: bool) -> int:
+    """The start of an asynchronous collective gives its operands, and then its result."""
+    result = value_of("", read_shape(shape))
+    return (result.elements[1] if holds_operands and result.elements[1:] else result).bytes() or 0
 
 
 def _mlir_results(text: str) -> list[int]:

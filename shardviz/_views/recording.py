@@ -7,6 +7,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from .._errors import ShardvizError
@@ -38,6 +39,7 @@ class Recording:
         self._bytes = 0
         self._is_small = self._view.panel(GraphPanel).tree().is_small
         self._seen: set[str] = set()
+        self._pictures: set[str] = set()
         self._links: deque[str] = deque()
 
     def ask(self, request: str, /, **params: Any) -> Any:
@@ -52,15 +54,13 @@ class Recording:
             answer = {"error": with_cell_names(str(error))}
         text = self._answers[key] = _answer_text(answer)
         self._bytes += len(text)
-        if request == "inspector.details":
-            # Its fields from `pictures` on only say what to light up.
-            self._note_links(text.rpartition('"pictures":')[0])
-        elif request not in _NOT_FOLLOWED:
-            self._note_links(text)
+        if request not in _NOT_FOLLOWED and (self._is_small or len(self._seen) < _MOST_SELECTIONS):
+            # The inspector's fields from `pictures` on only say what to light up.
+            self._note_links(text.rpartition('"pictures":')[0] if request == "inspector.details" else text)
         return answer.get("result")
 
-    def record(self) -> str:
-        """All the answers, as one JSON object."""
+    def record(self) -> Iterator[str]:
+        """The text of one JSON object with all the answers, in parts as they are ready."""
         report = self._view.report
         # The passes need another compile. A worker does that while the rest is recorded.
         coming_steps(report)
@@ -71,9 +71,14 @@ class Recording:
         if self._is_small:
             self._add_links([*report.program.ops, *report.program.values])
         self._follow_links()
+        given = len(self._answers)
+        yield "{" + ",".join(self._entries(0))
         for kind in last:
             self._record_panels([kind])
-        return "{" + ",".join(f"{json.dumps(key)}:{answer}" for key, answer in self._answers.items()) + "}"
+        yield ",".join(["", *self._entries(given)]) + "}"
+
+    def _entries(self, start: int) -> list[str]:
+        return [f"{json.dumps(key)}:{answer}" for key, answer in islice(self._answers.items(), start, None)]
 
     def _record_panels(self, kinds: list[Any]) -> None:
         panels = [self._view.panel(kind) for kind in kinds]
@@ -116,5 +121,7 @@ class Recording:
                 continue  # It is a name of the user's that only looks like a selection.
             details = self.ask("inspector.details", selection=selection)
             for picture in details["pictures"] if details else ():
-                self.ask("inspector.picture", key=picture)
+                if picture not in self._pictures:
+                    self._pictures.add(picture)
+                    self.ask("inspector.picture", key=picture)
             followed += 1

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from itertools import compress
+from itertools import compress, count
+from operator import not_
 from typing import Any
 
 from .._analysis.diff import without_noise
@@ -32,9 +33,8 @@ class Lines:
 
     def not_in(self, other: "Lines") -> dict[int, str]:
         """The lines with a name that the other side lacks, by number, without names and metadata."""
-        own = self._distinct - other._distinct
-        numbered = compress(enumerate(self.lines), map(own.__contains__, self.lines))
-        return {n: _NAME.sub("%", without_noise(line)) for n, line in numbered if "%" in line}
+        lacking = compress(count(), map(not_, map(other._distinct.__contains__, self.lines)))
+        return {n: _NAME.sub("%", without_noise(line)) for n in lacking if "%" in (line := self.lines[n])}
 
 
 def text_diff(before: Lines, after: Lines) -> dict[str, Any]:

@@ -40,18 +40,17 @@ class DiffPanel(Panel):
         for step in self._changing_steps():
             changed.append(step)
             measure(step._after)
-            if not small:
-                ask("diff.quick" if _importance(step) else "diff.text", **self._sides(step))
-                yield
+            ask("diff.quick" if _importance(step) else "diff.text", **self._sides(step))
+            yield
         spare, full = _MOST_SAVED_OPS, set()
         for step in sorted(changed, key=_importance):
             spare -= measure(step._after).ops
-            if spare >= 0:
+            if spare >= 0 or (small and not _importance(step)):
                 full.add(step)
         # In their own order, where a version is often still parsed from the diff before.
-        for step in changed:
+        for step in filter(full.__contains__, changed):
             sides = self._sides(step)
-            first = ask("diff.text" if step in full or not _importance(step) else "diff.quick", **sides)
+            first = ask("diff.text", **sides)
             if small and first:
                 for page in range(1, first["pages"]):
                     ask("diff.text", page=page, **sides)

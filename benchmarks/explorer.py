@@ -6,12 +6,15 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from statistics import median
+from time import perf_counter
 from typing import Any
 
 import jax
 
 import shardviz as sv
+from shardviz._views.channel import Channel
 from shardviz._views.session import Session
 
 from .baseline import jax_alone, lower_and_compile, warm_up
@@ -51,17 +54,31 @@ def _at_48_layers() -> Iterator[Figure]:
     yield Figure("notebook growth, with widget state, 48 layers", len(saved) / 1e6, "MB", 1)
 
 
+def _answer_seconds(report: sv.Report, request: str, **params: Any) -> float:
+    """From the browser's message until the answer is JSON."""
+    sent: SimpleQueue[tuple[str, float]] = SimpleQueue()
+    channel = Channel(report.explorer._handle, lambda answer: sent.put((json.dumps(answer), perf_counter())))
+    start = perf_counter()
+    channel.receive({"id": "0", "request": request, "params": params})
+    answer, end = sent.get()
+    assert "result" in json.loads(answer), answer
+    # What the kernel does after an answer is over before a person asks again.
+    gc.collect(1)
+    return end - start
+
+
 def _diff_seconds() -> dict[str, list[float]]:
     """For each diff of a new report, by the order in which they are asked for."""
     function, args = build(12)
     report = sv.explore(function, *args)
     steps = [step for step in report.explorer._handle("passes.timeline", {})["steps"] if step["changed"]]
     _ = report.warnings
-    ask = partial(report.explorer._handle, "diff.text")
     # With every third, neither side of a diff is still parsed from the one before.
     jumps = [step for start in range(3) for step in steps[start::3]]
     times = {
-        how: [seconds(partial(ask, {"left": step["before"], "right": step["after"]})) for step in order]
+        how: [
+            _answer_seconds(report, "diff.text", left=step["before"], right=step["after"]) for step in order
+        ]
         for how, order in (("after a jump", jumps), ("in order", steps))
     }
     report.explorer.close()

@@ -4,7 +4,8 @@ Ops are matched first and lines follow from that, so renumbering and reordering 
 """
 
 from collections import Counter
-from typing import NamedTuple
+from itertools import filterfalse
+from typing import TypeAlias
 
 from rapidfuzz.distance import Levenshtein
 
@@ -16,13 +17,9 @@ from .._parse.text_lines import without_noise as without_noise
 from .._words import counted
 from .matching import match_ops, match_values
 
-
-class Row(NamedTuple):
-    """Line numbers from 0. A side that has no line here is None."""
-
-    left: int | None
-    right: int | None
-    changed: bool
+# The line on the left and on the right, from 0, and whether it changed. A side that has no line here is None.
+# Not a named tuple: a diff has tens of thousands, and those take longer to make and to collect.
+Row: TypeAlias = tuple[int | None, int | None, bool]
 
 
 def aligned_lines(left: list[str], right: list[str]) -> list[Row]:
@@ -33,7 +30,7 @@ def aligned_lines(left: list[str], right: list[str]) -> list[Row]:
         for offset in range(max(block.src_end - block.src_start, block.dest_end - block.dest_start)):
             a, b = block.src_start + offset, block.dest_start + offset
             rows.append(
-                Row(a if a < block.src_end else None, b if b < block.dest_end else None, block.tag != "equal")
+                (a if a < block.src_end else None, b if b < block.dest_end else None, block.tag != "equal")
             )
     return rows
 
@@ -41,19 +38,25 @@ def aligned_lines(left: list[str], right: list[str]) -> list[Row]:
 class Side:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.lines = program.text.split("\n")
+        # HLO keeps its tags here. `without_noise` takes them from the few lines that are shown.
+        self.lines = (str(program.payload) if program.format == "hlo" else program.text).split("\n")
         self.line_of = op_lines(program, self.lines)
         self.op_at = dict(zip(self.line_of.values(), self.line_of))
 
     @once
     def other_lines(self) -> list[int]:
         """Headers and braces. The tables of source locations are metadata."""
-        return [n for n, line in enumerate(self.lines) if n not in self.op_at and not is_metadata_line(line)]
+        lines = self.lines
+        return [
+            n
+            for n in filterfalse(self.op_at.__contains__, range(len(lines)))
+            if not is_metadata_line(lines[n])
+        ]
 
     def exact_lines(self) -> list[str]:
         """With locations, which MLIR's text leaves out."""
         if self.program.format == "hlo":
-            return self.lines
+            return self.program.text.split("\n")
         places = {n: f' loc("{op.scope}" {op.source})' for n, op in self.op_at.items() if op.source}
         return [line + places.get(n, "") for n, line in enumerate(self.lines)]
 
@@ -119,9 +122,9 @@ class Diff:
         old_bare, new_bare = (
             [text if text in kept else bare_line(text) for text in side] for side in (old_texts, new_texts)
         )
-        for row in aligned_lines(old_bare, new_bare):
-            if row.left is not None and row.right is not None:
-                partner[new_rest[row.right]] = old_rest[row.left]
+        for left, right, _ in aligned_lines(old_bare, new_bare):
+            if left is not None and right is not None:
+                partner[new_rest[right]] = old_rest[left]
         # A removed line goes after the line that it followed.
         matched = set(partner.values())
         removed_after: dict[int, list[Row]] = {}
@@ -130,7 +133,7 @@ class Diff:
             if line in matched:
                 anchor = line
             else:
-                removed_after.setdefault(anchor, []).append(Row(line, None, True))
+                removed_after.setdefault(anchor, []).append((line, None, True))
         rows = removed_after.get(-1, [])
         # In HLO a name always means the same op, so an equal line has the same operands.
         trusts_names = after.program.format == "hlo"
@@ -138,7 +141,7 @@ class Diff:
         for line in sorted([*after.op_at, *new_rest]):
             old = partner.get(line)
             is_same = old is not None and trusts_names and old_lines[old] == new_lines[line]
-            rows.append(Row(old, line, not is_same and (old is None or self._line_changed(old, line))))
+            rows.append((old, line, not is_same and (old is None or self._line_changed(old, line))))
             if old in removed_after:
                 rows += removed_after[old]
         return rows
@@ -151,7 +154,12 @@ class Diff:
         return bool(old_op and new_op and self._rewired(old_op, new_op))
 
     def unified(self, context: int = 2) -> str:
-        near = {i + d for i, row in enumerate(self.rows) if row.changed for d in range(-context, context + 1)}
+        near = {
+            i + d
+            for i, (_, _, changed) in enumerate(self.rows)
+            if changed
+            for d in range(-context, context + 1)
+        }
         lines = []
         for index, (left, right, changed) in enumerate(self.rows):
             if index not in near:
@@ -185,7 +193,7 @@ class Diff:
             len(self.resharded) > newly
         )
         if not parts:
-            edited = sum(row.changed for row in self.rows)
+            edited = sum(changed for _, _, changed in self.rows)
             parts.append(
                 f"{counted(edited, 'line')} edited" if edited else "only names, order or metadata changed"
             )

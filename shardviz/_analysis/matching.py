@@ -1,6 +1,7 @@
 """Which op of one version of a program is which op of another."""
 
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 
 from rapidfuzz.distance import Levenshtein
 
@@ -35,19 +36,14 @@ def match_ops(before: Program, after: Program, *, same_compile: bool = True) -> 
         nonlocal old, new
         if not old or not new:
             return
-        waiting: dict[Hashable, list[Op]] = {}
-        for op in reversed(old):
-            waiting.setdefault(key(op), []).append(op)
-        waiting.pop(None, None)
-        for op in new:
-            if candidates := waiting.get(key(op)):
-                pairs[op] = candidates.pop()
-        taken = {pairs[op] for op in new if op in pairs}
-        old, new = [op for op in old if op not in taken], [op for op in new if op not in pairs]
+        found = _paired(old, new, key)
+        pairs.update(found)
+        taken = set(found.values())
+        old, new = [op for op in old if op not in taken], [op for op in new if op not in found]
 
     if same_compile:
         if before.format == after.format == "hlo":
-            pair_by(lambda op: (op.name, op.kind, op.lineage))
+            pair_by(attrgetter("name", "kind", "lineage"))
         pair_by(lambda op: (identity(op), _role(op), _types(op)) if op.lineage else None)
         pair_by(lambda op: (identity(op), _role(op)) if op.lineage else None)
         # Inlining puts the call's tag before the op's own.
@@ -71,6 +67,20 @@ def match_ops(before: Program, after: Program, *, same_compile: bool = True) -> 
 _RETAGGED = ("constant", "broadcast", "return", "parameter")
 
 
+def _paired(old: list[Op], new: list[Op], key: Callable[[Op], Hashable]) -> dict[Op, Op]:
+    """From new ops to the old ones with their key, in order. The key None pairs nothing."""
+    keys = list(map(key, old))
+    only = dict(zip(keys, old))
+    if len(only) == len(old):
+        only.pop(None, None)
+        return {op: other for op, its in zip(new, map(key, new)) if (other := only.pop(its, None))}
+    waiting: dict[Hashable, list[Op]] = {}
+    for its, op in zip(reversed(keys), reversed(old)):
+        waiting.setdefault(its, []).append(op)
+    waiting.pop(None, None)
+    return {op: others.pop() for op in new if (others := waiting.get(key(op)))}
+
+
 def _aligned(old: list[Op], new: list[Op], key: Callable[[Op], Hashable]) -> Iterable[tuple[Op, Op]]:
     numbers: dict[Hashable, int] = {}
     old_keys, new_keys = ([numbers.setdefault(key(op), len(numbers)) for op in ops] for ops in (old, new))
@@ -85,7 +95,12 @@ def match_values(before: Program, after: Program, ops: dict[Op, Op]) -> dict[Val
     if before.entry and after.entry:
         pairs.update(zip(after.entry.arguments, before.entry.arguments))
     for new, old in ops.items():
-        pairs.update(zip(new.results, old.results))
-        for new_region, old_region in zip(new.regions, old.regions):
-            pairs.update(zip(new_region.arguments, old_region.arguments))
-    return pairs | dict(zip(after.inputs, before.inputs)) | dict(zip(after.outputs, before.outputs))
+        if len(new.results) == 1 and old.results:
+            pairs[new.results[0]] = old.results[0]
+        else:
+            pairs.update(zip(new.results, old.results))
+        if new.regions:
+            for new_region, old_region in zip(new.regions, old.regions):
+                pairs.update(zip(new_region.arguments, old_region.arguments))
+    pairs.update([*zip(after.inputs, before.inputs), *zip(after.outputs, before.outputs)])
+    return pairs

@@ -4,6 +4,7 @@ import re
 
 from .._model import Op, Program
 from .brackets import STRING
+from .lineage import untagged
 
 _MLIR_OP = re.compile(r'\s*(?:(%[\w.$-]+)(?::\d+)?(?:, %[\w.$:-]+)* = )?"?([a-z_][\w.]*)')
 _HLO_OP = re.compile(r"\s*(?:ROOT\s+)?%?([\w.\-]+)\s*=")
@@ -42,7 +43,7 @@ def _is_implied(op: Op) -> bool:
 
 def _hlo_lines(program: Program, lines: list[str]) -> dict[Op, int]:
     # As XLA prints a module, the indented lines are its ops in order, but for those that `pair#1` stands for.
-    indented = [number for number, line in enumerate(lines) if line[:3] in ("  %", "  R")]
+    indented = [number for number, line in enumerate(lines) if line.startswith(("  %", "  R"))]
     printed = [op for op in program.ops if op.kind != "get-tuple-element" or not _is_implied(op)]
     if printed and len(printed) == len(indented) and f"%{printed[-1].name} = " in lines[indented[-1]]:
         return dict(zip(printed, indented))
@@ -57,8 +58,8 @@ def _hlo_lines(program: Program, lines: list[str]) -> dict[Op, int]:
 
 
 def without_noise(line: str) -> str:
-    """The line without its metadata, its channel, and the comments that count a tuple's elements."""
-    line = _NOISE.sub("", line)
+    """The line without its metadata, its tags, its channel, and the comments that count a tuple's elements."""
+    line = untagged(_NOISE.sub("", line))
     return _ELEMENT_COUNT.sub("", line) if "/*" in line else line
 
 

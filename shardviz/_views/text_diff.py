@@ -7,7 +7,6 @@ from operator import not_
 from typing import Any
 
 from .._analysis.diff import without_noise
-from .._parse.lineage import untagged
 from .._words import clipped, counted
 
 _NAME = re.compile(r"%[\w.$#-]+")
@@ -48,7 +47,7 @@ def text_diff(before: Lines, after: Lines) -> dict[str, Any]:
     )
     rows = []
     for _, side, n in edits[:_MOST_ROWS]:
-        line = clipped(untagged(without_noise(texts[side][n])), _LONGEST_LINE)
+        line = clipped(without_noise(texts[side][n]), _LONGEST_LINE)
         numbers, shown = ([None, n + 1], [None, line]) if side else ([n + 1, None], [line, None])
         rows.append({"skipped": 0, "changed": True, "numbers": numbers, "texts": shown})
     note = (

@@ -101,9 +101,8 @@ class DiffPanel(Panel):
         rows = aligned_lines(*texts) if exact else diff.rows
 
         def op_in(row: Row) -> tuple[Op | None, str]:
-            if row.right is not None:
-                return sides[1].op_at.get(row.right), right
-            return sides[0].op_at.get(row.left or 0), left
+            old, new, _ = row
+            return (sides[0].op_at.get(old or 0), left) if new is None else (sides[1].op_at.get(new), right)
 
         wanted = set(focus or ())
         focused = (
@@ -112,8 +111,10 @@ class DiffPanel(Panel):
             else []
         )
         target = self._counterpart(selection, diff) if selection else None
-        focused = [i for i, row in enumerate(rows) if target and op_in(row)[0] is target] + focused
-        anchors = [i for i, row in enumerate(rows) if row.changed or whole] + focused
+        if target:
+            focused = [i for i, row in enumerate(rows) if op_in(row)[0] is target] + focused
+        edited = [i for i, (_, _, changed) in enumerate(rows) if changed]
+        anchors = [*(range(len(rows)) if whole else edited), *focused]
         shown = sorted(
             {i + d for i in anchors for d in range(-_CONTEXT, _CONTEXT + 1) if 0 <= i + d < len(rows)}
         )
@@ -123,24 +124,24 @@ class DiffPanel(Panel):
         lines = []
         for before, index in zip([-1, *shown][start:], shown[start : start + _PAGE]):
             row = rows[index]
+            changed = row[2]
             pair = [None if n is None else text[n] for n, text in zip(row[:2], texts)]
             old, new = pair if exact else (line and without_noise(line) for line in pair)
             op, version = op_in(row)
             lines.append(
                 {
                     "skipped": index - before - 1,
-                    "changed": row.changed,
+                    "changed": changed,
                     "numbers": [None if n is None else n + 1 for n in row[:2]],
                     "texts": _clipped(old, new)
-                    if row.changed
+                    if changed
                     else [clipped(old or "", 240), clipped(new or "", 240)],
                     "lineage": op and op.lineage,
                     "select": op and f"op:{op.index}@{version}",
                     "target": op is not None and op is target,
                 }
             )
-        edits = [row for row in rows if row.changed]
-        one_sided = all(row.left is None for row in edits) or all(row.right is None for row in edits)
+        one_sided = any(all(rows[i][side] is None for i in edited) for side in (0, 1))
         pages = -(-len(shown) // _PAGE)
         return {"summary": diff.summary, "rows": lines, "page": page, "pages": pages, "oneSided": one_sided}
 

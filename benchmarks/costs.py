@@ -13,12 +13,11 @@ from .measure import ROUNDS, Figure, ratio, seconds
 from .transformer import build
 
 
-def _analysis_seconds(layers: int, hardware: str) -> float:
-    """The median over new reports of one compile."""
+def _compiled(layers: int, hardware: str) -> Stages:
     function, args = build(layers)
     stages = stages_of(sv.explore(function, *args).on(hardware))
     stages.wait()
-    return median(_seconds_for_a_new_report(stages) for _ in range(ROUNDS))
+    return stages
 
 
 def _seconds_for_a_new_report(stages: Stages) -> float:
@@ -34,7 +33,10 @@ def figures() -> Iterator[Figure]:
     warm_up()
     # For a GPU the peak is read from the compiler's dumps, and for a TPU it is estimated.
     for hardware in ("h100", "tpu-v5p"):
-        short, long = (_analysis_seconds(layers, hardware) for layers in (12, 48))
+        compiles = [_compiled(layers, hardware) for layers in (12, 48)]
+        # In turns, since the machine's speed changes.
+        rounds = [[_seconds_for_a_new_report(stages) for stages in compiles] for _ in range(ROUNDS)]
+        short, long = map(median, zip(*rounds))
         yield ratio(
             f"time and memory for {hardware}, 48 layers, to JAX's compile",
             long,

@@ -89,7 +89,7 @@ def kernels_of(entry: Region, offloading: Offloading, is_compiled: bool) -> Body
     if _inlined_size(entry, {}) > MOST_INLINED_OPS:
         raise NoEstimate
     builder, body = _Builder(offloading, is_compiled), Body()
-    arguments = [builder.fresh(argument, body) for argument in entry.arguments]
+    arguments = [_fresh(argument, body) for argument in entry.arguments]
     body.arguments = list(_leaves(arguments))
     for position, array in enumerate(body.arguments):
         array.on_host |= position in offloading.inputs
@@ -109,11 +109,28 @@ def _leaves(tree: Tree) -> Iterator[Array]:
         yield tree
     else:
         for branch in tree:
-            yield from _leaves(branch)
+            if isinstance(branch, Array):
+                yield branch
+            else:
+                yield from _leaves(branch)
 
 
 def _shaped_like(tree: Tree, leaves: Iterator[Array]) -> Tree:
     return next(leaves, tree) if isinstance(tree, Array) else [_shaped_like(t, leaves) for t in tree]
+
+
+def _fresh(value: Value, body: Body, maker: Kernel | None = None, path: tuple[int, ...] = ()) -> Tree:
+    """New arrays for a value, or for the element of it that `path` leads to."""
+    part = value
+    for index in path:
+        part = part.elements[index]
+    if part.dtype == "tuple":
+        return [_fresh(value, body, maker, (*path, index)) for index in range(len(part.elements))]
+    type_ = (part.physical or part).type
+    size = type_.bytes() if type_.is_array else 0
+    if size is None:
+        raise NoEstimate
+    return Array((value, path), size, body, maker, on_host=type_.memory_space == _HOST_MEMORY)
 
 
 class _Builder:
@@ -123,23 +140,12 @@ class _Builder:
         self._views = _VIEWS if is_compiled else _VIEWS_UNTIL_COMPILED
         self._trees: dict[Value, Tree] = {}
 
-    def fresh(self, value: Value, body: Body, maker: Kernel | None = None) -> Tree:
-        def tree(part: Value, path: tuple[int, ...]) -> Tree:
-            if part.dtype == "tuple":
-                return [tree(element, (*path, index)) for index, element in enumerate(part.elements)]
-            type_ = (part.physical or part).type
-            size = type_.bytes() if type_.is_array else 0
-            if size is None:
-                raise NoEstimate
-            return Array((value, path), size, body, maker, on_host=type_.memory_space == _HOST_MEMORY)
-
-        return tree(value, ())
-
     def fill(self, body: Body, region: Region, arguments: Sequence[Tree]) -> None:
         body.returned = list(_leaves(self._inline(region, arguments, body)))
         self._finish(body)
 
     def _finish(self, body: Body) -> None:
+        body.computed.clear()
         _drop_unused(body)
         if not self._is_compiled:
             _fuse(body)
@@ -200,7 +206,7 @@ class _Builder:
         for index in moved:
             reads[index] = _moved_to_host(op, reads[index], body)
         kernel = Kernel(op, list(dict.fromkeys(reads)))
-        results = [self.fresh(result, body, kernel) for result in op.results]
+        results = [_fresh(result, body, kernel) for result in op.results]
         kernel.results = list(_leaves(results))
         if op.role == "opt-barrier":
             for index, (result, operand) in enumerate(zip(kernel.results, reads)):
@@ -216,7 +222,7 @@ class _Builder:
 
     def _loop(self, op: Op, operands: list[Tree], outer: Body) -> list[Tree]:
         initial, body = list(_leaves(operands)), Body()
-        arguments = [self.fresh(argument, body) for argument in op.regions[-1].arguments]
+        arguments = [_fresh(argument, body) for argument in op.regions[-1].arguments]
         body.arguments = list(_leaves(arguments))
         for argument, first in zip(body.arguments, initial):
             argument.on_host = first.on_host

@@ -52,11 +52,16 @@ class Counterparts:
             self._carried_out[local] = None if is_glue else op
         return self._carried_out[local]
 
-    def dropped_constraint(self, local: Op, operand: Value) -> Op | None:
-        """The constraint on this operand of `local`, if it is one that may have left no op behind."""
+    def whole_operand(self, local: Op, operand: Value) -> Value | None:
+        """The value of the user's program that this operand of `local` is one device's part of."""
         op = self.carried_out_by(local)
         pairs = zip(op.operands if op else (), local.operands)
-        return next((replicating_constraint(whole) for whole, mine in pairs if mine is operand), None)
+        return next((whole for whole, mine in pairs if mine is operand), None)
+
+    def dropped_constraint(self, local: Op, operand: Value) -> Op | None:
+        """The constraint on this operand of `local`, if it is one that may have left no op behind."""
+        whole = self.whole_operand(local, operand)
+        return replicating_constraint(whole) if whole else None
 
 
 def replicating_constraint(value: Value) -> Op | None:

@@ -93,13 +93,12 @@ class Uses:
     def _reader(self, local: Op, value: Value) -> _Reader:
         counterparts = self._counterparts
         op = counterparts.carried_out_by(local)
-        pairs = zip(op.operands if op else (), local.operands)
         return _Reader(
             local,
             op,
             op if op and op.role in CONSTRAINTS else counterparts.dropped_constraint(local, value),
             bool(op and (runs_on_one_device(op) or not (is_cheap(op) or local.role in CONTAINERS))),
-            next((whole for whole, mine in pairs if mine is value), None),
+            counterparts.whole_operand(local, value),
             counterparts.takes_own_tile(local),
         )
 

@@ -90,7 +90,7 @@ class Job:
         """The dumps of HLO up to the optimized module, each as soon as it is complete."""
         given = 0
         while self._folder and not self.wait(Stage.OPTIMIZED, _LISTING_SECONDS):
-            new = self._folder.dumps_so_far()[given:]
+            new = self._folder.dumps_from(given)
             given += len(new)
             yield from new
         yield from self.dumps(Stage.OPTIMIZED).in_order()[given:]

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import threading
+from itertools import takewhile
 from pathlib import Path
 
 from .._errors import ShardvizError
@@ -73,10 +74,12 @@ class ScratchFolder:
             dumps.shardy = {}
         return dumps
 
-    def dumps_so_far(self) -> list[PassDump]:
-        """Those of HLO that another follows, which shows that they are complete. None, once the folder closes."""
+    def dumps_from(self, start: int) -> list[PassDump]:
+        """The complete dumps of HLO from this position on, while the compile runs. Empty once the folder closes."""
         with self._lock:
-            return [] if self._is_closing else self._every_file().in_order()[:-1]
+            # The newest is left for later: XLA may be writing it, or may yet dump a pass that sorts before it.
+            dumps = [] if self._is_closing else self._every_file().in_order()[start:-1]
+        return list(takewhile(lambda dump: _ends_a_module(dump.text()), dumps))
 
     def _every_file(self) -> Dumps:
         # A GPU compile also dumps the small modules that it tunes, which start after the real one.

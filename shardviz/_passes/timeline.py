@@ -6,6 +6,7 @@ from functools import partial
 from .._compile.shardy_pipeline import shardy_pipeline
 from .._compile.stage import Stage
 from .._compile.stages import Stages
+from .._errors import ShardvizError
 from .._parse.hlo import Precedent
 from .shardy_steps import dumped_shardy_steps, replayed_steps
 from .step import Step
@@ -22,4 +23,6 @@ def steps_of(stages: Stages) -> Iterator[Step]:
         shardy = dumped_shardy_steps(stages.dumps(Stage.PARTITIONED), stages.read_shardy, lowered)
     read = partial(stages.read_hlo, precedent=Precedent())
     is_complete = bool(stages.compiler) or stages.dumps().has_every_pass
-    return xla_steps(every_pass.each_dump(), read, shardy, has_every_pass=is_complete)
+    yield from xla_steps(every_pass.each_dump(), read, shardy, has_every_pass=is_complete)
+    if every_pass.error and not every_pass.dumps(Stage.OPTIMIZED).last and stages.dumps().last:
+        raise ShardvizError(f"XLA's passes need a second compile, which did not finish. {every_pass.error}")

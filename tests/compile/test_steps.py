@@ -1,6 +1,9 @@
 import gc
 import re
+import resource
+import threading
 from itertools import pairwise
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +14,17 @@ from jaxlib.mlir.passmanager import PassManager
 
 import shardviz as sv
 from benchmarks import transformer
-from shardviz._lazy import gc_paused
+from shardviz._compile.job import Job
+from shardviz._compile.stage import Stage
+from shardviz._lazy import Stream, gc_paused
 from shardviz._passes.history import measure
 from shardviz._report.late_inlining import inlining_orders
 from shardviz._report.which_pass import pass_of_collective, pass_of_op
 from shardviz._views.panels.pass_notes import explanation
 from shardviz._views.session import Session
+from shardviz._xla import tasks
+from shardviz._xla.outcome import EVERY_PASS, Outcome
+from shardviz._xla.pool import Pool
 from tests.cases.arrays import abstract, make_mesh
 from tests.programs import case, case_report, nested, nested_report, transformer_report
 
@@ -183,3 +191,81 @@ def test_a_step_that_was_left_is_freed_without_the_collector_and_its_ops_stay_wh
         sizes = [len(step.program.ops) for step in steps[1:]]
         assert live_ops() - before <= sum(sizes[-3:]) < sum(sizes) / 2
     assert described == (held.name, held.source, [v.written for v in (*held.operands, *held.results)])
+
+
+class PausingCompiler:
+    """Dumps three passes and half of a fourth. When it is told to go on, it completes that and the compile."""
+
+    in_process = False
+
+    def __init__(self):
+        self.go_on = threading.Event()
+
+    def compile(self, request, cancellation):
+        def dump(name, number, end=None):
+            text = f"HloModule m\n\nENTRY %main {{\n  ROOT %c = s32[] constant({number})\n}}\n"
+            (Path(request.folder) / f"module_0000.m.{name}").write_text(text[:end])
+
+        dump("before_optimizations.txt", 0)
+        for number, end in enumerate((None, None, 30, 30), 1):
+            dump(f"{number:04}.outer.after_pass{number}.txt", number, end)
+        assert self.go_on.wait(60)
+        for number in (3, 4):
+            dump(f"{number:04}.outer.after_pass{number}.txt", number)
+        dump("cpu_after_optimizations.txt", 5)
+        dump("debug_options", 5)
+        return Outcome("cpu", {})
+
+
+def test_each_dump_comes_once_and_whole_while_the_compile_goes_on():
+    compiler = PausingCompiler()
+    job = Job.start(compiler, Stage.OPTIMIZED, EVERY_PASS)
+    seen = []
+    for dump in job.each_dump():
+        seen.append((dump.after, re.search(r"constant\((\d)", dump.text())[1], compiler.go_on.is_set()))
+        if dump.after == "pass2":
+            compiler.go_on.set()
+    assert seen == [
+        ("", "0", False),
+        ("pass1", "1", False),
+        ("pass2", "2", False),
+        ("pass3", "3", True),
+        ("pass4", "4", True),
+        ("after-optimizations", "5", True),
+    ]
+
+
+def test_every_reader_of_a_stream_gets_its_items_early_and_then_its_error():
+    go_on = threading.Event()
+
+    def make():
+        yield 1
+        assert go_on.wait(60)
+        yield 2
+        raise sv.ShardvizError("no third")
+
+    stream = Stream(make)
+    early = iter(stream)
+    assert next(early) == 1
+    go_on.set()
+    late = iter(stream)
+    assert (next(early), next(late), next(late)) == (2, 1, 2)
+    for reader in (early, late):
+        with pytest.raises(sv.ShardvizError, match="no third"):
+            next(reader)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_steps_whose_compile_fails_are_refused_and_can_be_tried_again(monkeypatch):
+    function, args = nested()
+    report = sv.explore(function, *args)
+    assert report.warnings == []
+    pool = Pool(1)
+    with monkeypatch.context() as patch:
+        patch.setattr("shardviz._compile.lowering.POOL", pool)
+        pool.call(tasks.passes.expand, "symbol-dce")
+        resource.prlimit(pool.workers[0].pid, resource.RLIMIT_FSIZE, (1500, 1500))
+        with pytest.raises(sv.ShardvizError, match="second compile, which did not finish"):
+            _ = report.steps
+    pool.workers[0].stop()
+    assert [step.name for step in report.steps] == [step.name for step in nested_report().steps]

@@ -30,7 +30,7 @@ function listing(app, { findings, provisional, origins, withdrawn, traced }) {
   const cards = findings.map((/** @type {any} */ finding) => card(app, finding, provisional));
   if (provisional) {
     const caution = "The compiler is still optimizing. It may yet merge, move or remove collectives, so findings may come, go or change in cost.";
-    const toCome = !origins && cards.length > 0 && " The final ones will also say which annotation each axis came from.";
+    const toCome = !origins && cards.length > 0 && " Where an annotation is the cause, only the final ones name it and its line.";
     return [h("p", "sv-findings-note sv-provisional", h("strong", {}, cards.length ? "Provisional. " : "Nothing so far. "), caution, toCome), ...cards];
   }
   const titles = [...new Set(withdrawn.map((/** @type {any} */ finding) => finding.title))];

@@ -27,10 +27,8 @@ class FindingsPanel(Panel):
         with gc_paused():
             if stages.wait(0, Stage.OPTIMIZED) or stages.partitioned is None:
                 return None
-            selections, with_origins = (
-                self._view.selections,
-                len(stages.program.ops) <= _MOST_OPS_WITH_ORIGINS,
-            )
+            selections = self._view.selections
+            with_origins = len(stages.program.ops) <= _MOST_OPS_WITH_ORIGINS
             findings = selections.provisional or selections.remember_provisional(
                 provisional(self._report, with_origins=with_origins).findings
             )

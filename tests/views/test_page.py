@@ -1,0 +1,50 @@
+"""What a saved page holds. tests/browser opens such pages."""
+
+import base64
+import gc
+import gzip
+import json
+import re
+
+import pytest
+
+import shardviz as sv
+from benchmarks import transformer
+from shardviz._compile.stages import Stages
+from tests.programs import nested
+
+PROGRAMS = {"small": nested, "large": lambda: transformer.build(1)}
+
+
+def saved_answers(report, path):
+    packed = re.search(r'id="answers">([^<]*)', report.save(path).read_text())[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
+@pytest.mark.parametrize("size", PROGRAMS)
+def test_a_page_has_every_pass_whether_or_not_they_were_known_before(size, tmp_path):
+    function, args = PROGRAMS[size]()
+    report = sv.explore(function, *args)
+    during, after = (saved_answers(report, tmp_path / name) for name in ("first.html", "second.html"))
+    assert during == after and gc.isenabled()
+    steps = during["passes.timeline{}"]["result"]["steps"]
+    assert [step["name"] for step in steps] == [step.name for step in report.steps]
+    for step, real in zip(steps, report.steps):
+        sides = json.dumps({"left": step["before"], "right": step["after"]}, separators=(",", ":"))
+        full = during.get(f"diff.text{sides}")
+        assert bool(full or during.get(f"diff.quick{sides}")) == real.changed
+        if real.changed and (size == "small" or real.name == "spmd-partitioning"):
+            assert full["result"]["summary"] == real.summary
+    assert "sv~" not in json.dumps(during)
+
+
+def test_a_page_whose_passes_cannot_be_had_says_why_and_has_the_rest(monkeypatch, tmp_path):
+    def refuse(_):
+        raise sv.ShardvizError("The temporary folder is full.")
+
+    function, args = nested()
+    report = sv.explore(function, *args)
+    monkeypatch.setattr(Stages, "with_every_pass", refuse)
+    answers = saved_answers(report, tmp_path / "page.html")
+    assert answers["passes.timeline{}"] == {"error": "The temporary folder is full."}
+    assert answers["graph.view{}"]["result"]["nodes"]

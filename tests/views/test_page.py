@@ -11,9 +11,9 @@ import pytest
 import shardviz as sv
 from benchmarks import transformer
 from shardviz._compile.stages import Stages
-from tests.programs import nested
+from tests.programs import case
 
-PROGRAMS = {"small": nested, "large": lambda: transformer.build(1)}
+PROGRAMS = {"small": lambda: case("bf16_partial_sums").build(), "large": lambda: transformer.build(1)}
 
 
 def saved_answers(report, path):
@@ -42,7 +42,7 @@ def test_a_page_whose_passes_cannot_be_had_says_why_and_has_the_rest(monkeypatch
     def refuse(_):
         raise sv.ShardvizError("The temporary folder is full.")
 
-    function, args = nested()
+    function, args = PROGRAMS["small"]()
     report = sv.explore(function, *args)
     monkeypatch.setattr(Stages, "with_every_pass", refuse)
     answers = saved_answers(report, tmp_path / "page.html")

@@ -9,15 +9,15 @@ from contextlib import suppress
 from typing import Protocol
 
 from .._errors import ShardvizError
-from .._xla.outcome import KEY_PASSES, DumpRequest, Outcome
+from .._xla.outcome import EVERY_PASS, KEY_PASSES, DumpRequest, Outcome
 from .._xla.pool import Cancellation
 from .dump_folder import Dumps, PassDump
 from .scratch_folder import ScratchFolder
 from .stage import Stage
 
 _POLL_SECONDS = 0.02
-# Listing the dumps of every pass costs more than a look for a stage.
-_LISTING_SECONDS = 0.1
+# A folder with a dump of every pass takes longer to look through.
+_EVERY_PASS_POLL_SECONDS = 0.1
 # A new worker takes about this long to start, so a compile that is no longer needed may run out that long.
 _GRACE_SECONDS = 1.0
 # Generating code takes about half as long as the passes before it, so after this long it would not end in time.
@@ -53,12 +53,15 @@ class Job:
         self._stopped = threading.Event()
         self._watcher: threading.Thread | None = None
         self._folder: ScratchFolder | None = None
+        self._poll_seconds = _POLL_SECONDS
 
     @classmethod
     def start(cls, compiler: Compiler, until: Stage = Stage.FINISHED, passes: str = KEY_PASSES) -> "Job":
         """Compiles as far as `until`, with a dump after each pass that the pattern `passes` matches."""
         job = cls()
         folder = job._folder = ScratchFolder()
+        if passes == EVERY_PASS:
+            job._poll_seconds = _EVERY_PASS_POLL_SECONDS
         request = DumpRequest(str(folder.path), passes, partition_only=until <= Stage.PARTITIONED)
         # The interpreter must not exit under a compile of its own. A worker is simply killed.
         job._watcher = threading.Thread(
@@ -89,7 +92,7 @@ class Job:
     def each_dump(self) -> Iterator[PassDump]:
         """The dumps of HLO up to the optimized module, each as soon as it is complete."""
         given = 0
-        while self._folder and not self.wait(Stage.OPTIMIZED, _LISTING_SECONDS):
+        while self._folder and not self.wait(Stage.OPTIMIZED, 2 * _EVERY_PASS_POLL_SECONDS):
             new = self._folder.dumps_from(given)
             given += len(new)
             yield from new
@@ -145,7 +148,7 @@ class Job:
     def _follow(self, compiled: Future[Outcome], folder: ScratchFolder, until: Stage) -> None:
         """Settles each stage as its files appear, until the compile ends or is no longer needed."""
         while True:
-            ended = bool(wait([compiled], _POLL_SECONDS).done)
+            ended = bool(wait([compiled], self._poll_seconds).done)
             if stage := folder.stage_after(self._latest):
                 # A job that is told to stop shows the same, however far the compile has got by now.
                 self._latest, self._under_way = min(stage, until), self._under_way or time.monotonic()

@@ -5,6 +5,7 @@ Every limit here counts work or bytes and none counts time, so that a report alw
 
 import json
 import re
+import threading
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -37,6 +38,7 @@ class Recording:
         self._view = self._session.views[0]
         self._answers: dict[str, str] = {}
         self._bytes = 0
+        self._storing = threading.Lock()
         self._is_small = self._view.panel(GraphPanel).tree().is_small
         self._seen: set[str] = set()
         self._pictures: set[str] = set()
@@ -52,11 +54,15 @@ class Recording:
             answer = {"result": self._session.handle(request, given)}
         except ShardvizError as error:
             answer = {"error": with_cell_names(str(error))}
-        text = self._answers[key] = _answer_text(answer)
-        self._bytes += len(text)
-        if request not in _NOT_FOLLOWED and (self._is_small or len(self._seen) < _MOST_SELECTIONS):
-            # The inspector's fields from `pictures` on only say what to light up.
-            self._note_links(text.rpartition('"pictures":')[0] if request == "inspector.details" else text)
+        text = _answer_text(answer)
+        with self._storing:
+            self._answers[key] = text
+            self._bytes += len(text)
+            if request not in _NOT_FOLLOWED and (self._is_small or len(self._seen) < _MOST_SELECTIONS):
+                # The inspector's fields from `pictures` on only say what to light up.
+                self._note_links(
+                    text.rpartition('"pictures":')[0] if request == "inspector.details" else text
+                )
         return answer.get("result")
 
     def record(self) -> Iterator[str]:
@@ -78,7 +84,9 @@ class Recording:
         yield ",".join(["", *self._entries(given)]) + "}"
 
     def _entries(self, start: int) -> list[str]:
-        return [f"{json.dumps(key)}:{answer}" for key, answer in islice(self._answers.items(), start, None)]
+        # Sorted, since threads store them in any order.
+        answers = sorted(islice(self._answers.items(), start, None))
+        return [f"{json.dumps(key)}:{answer}" for key, answer in answers]
 
     def _record_panels(self, kinds: list[Any]) -> None:
         panels = [self._view.panel(kind) for kind in kinds]

@@ -2,8 +2,6 @@
 
 import re
 from collections import Counter
-from itertools import compress, count
-from operator import not_
 from typing import Any
 
 from .._analysis.diff import without_noise
@@ -11,6 +9,11 @@ from .._words import clipped, counted
 
 _NAME = re.compile(r"%[\w.$#-]+")
 _MOST_ROWS, _LONGEST_LINE = 100, 400
+# In characters: about how long a block is, and how far ahead it is looked for.
+_BLOCK, _REACH = 2000, 100_000
+# After this many blocks in a row that the other text lacks, the rest is compared by the line.
+_MOST_MISSES = 30
+_Span = tuple[int, int]
 
 
 def _unmatched(lines: dict[int, str], others: dict[int, str]) -> list[int]:
@@ -23,31 +26,74 @@ def _unmatched(lines: dict[int, str], others: dict[int, str]) -> list[int]:
     return numbers
 
 
-class Lines:
-    """One side of a diff. That after a pass serves again as the one before the next."""
+def _unshared(before: str, after: str) -> tuple[list[_Span], list[_Span]]:
+    """Runs of whole lines in each text. What lies between them is the same in both.
 
-    def __init__(self, text: str) -> None:
-        self.lines = text.split("\n")
-        self._distinct = set(self.lines)
+    Most passes change a few lines in thousands, and comparing blocks is far faster than looking each line up.
+    """
+    old: list[_Span] = []
+    new: list[_Span] = []
+    at = other = misses = 0
+    while at < len(before) and misses < _MOST_MISSES:
+        end = before.find("\n", at + _BLOCK) + 1 or len(before)
+        block = before[at:end]
+        found = _start_of(block, after, other)
+        if found is None:
+            old.append((at, end))
+            misses += 1
+        else:
+            new += [(other, found)] * (found > other)
+            other, misses = found + len(block), 0
+        at = end
+    return [*old, (at, len(before))], [*new, (other, len(after))]
 
-    def not_in(self, other: "Lines") -> dict[int, str]:
-        """The lines with a name that the other side lacks, by number, without names and metadata."""
-        lacking = compress(count(), map(not_, map(other._distinct.__contains__, self.lines)))
-        return {n: _NAME.sub("%", without_noise(line)) for n in lacking if "%" in (line := self.lines[n])}
+
+def _start_of(block: str, text: str, start: int) -> int | None:
+    """Where the block's lines stand in the text, at the line that begins at `start` or soon after it."""
+    if not block.endswith("\n"):
+        return None
+    if text.startswith(block, start):
+        return start
+    newline = text.find("\n" + block, start, start + _REACH)
+    return newline + 1 if newline >= 0 else None
 
 
-def text_diff(before: Lines, after: Lines) -> dict[str, Any]:
+def _lines_in(text: str, spans: list[_Span]) -> dict[int, str]:
+    """By their numbers, from 0."""
+    lines: dict[int, str] = {}
+    at = number = 0
+    for start, end in spans:
+        number += text.count("\n", at, start)
+        found = text[start:end].split("\n")
+        if start < end:
+            lines.update(enumerate(found, number))
+        at, number = end, number + len(found) - 1
+    return lines
+
+
+def _bare(lines: dict[int, str], others: dict[int, str]) -> dict[int, str]:
+    """The lines with a name that `others` lacks, without their names and metadata."""
+    known = set(others.values())
+    return {
+        n: _NAME.sub("%", without_noise(line))
+        for n, line in lines.items()
+        if line not in known and "%" in line
+    }
+
+
+def text_diff(before: str, after: str) -> dict[str, Any]:
     """The lines that only one text has, apart from names and metadata, in the form that `diff.text` gives."""
-    texts = before.lines, after.lines
-    old, new = before.not_in(after), after.not_in(before)
+    sides = list(map(_lines_in, (before, after), _unshared(before, after)))
+    old, new = _bare(sides[0], sides[1]), _bare(sides[1], sides[0])
     removed, added = _unmatched(old, new), _unmatched(new, old)
     # By how far through its text each line is, which keeps a line near the one that replaced it.
+    lengths = [text.count("\n") + 1 for text in (before, after)]
     edits = sorted(
-        (n / len(texts[side]), side, n) for side, numbers in enumerate((removed, added)) for n in numbers
+        (n / lengths[side], side, n) for side, numbers in enumerate((removed, added)) for n in numbers
     )
     rows = []
     for _, side, n in edits[:_MOST_ROWS]:
-        line = clipped(without_noise(texts[side][n]), _LONGEST_LINE)
+        line = clipped(without_noise(sides[side][n]), _LONGEST_LINE)
         numbers, shown = ([None, n + 1], [None, line]) if side else ([n + 1, None], [line, None])
         rows.append({"skipped": 0, "changed": True, "numbers": numbers, "texts": shown})
     note = (

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 
 from rapidfuzz.distance import Prefix
 
@@ -13,12 +13,12 @@ from ..._errors import ShardvizError
 from ..._lazy import gc_paused
 from ..._model import Op
 from ..._passes.history import measure
-from ..._passes.step import Step, Version
+from ..._passes.step import Step
 from ..._report.report import coming_steps
 from ..._words import clipped
 from ..graph.tree import Tree
 from ..report_view import ReportView
-from ..text_diff import Lines, text_diff
+from ..text_diff import text_diff
 from .panel import Ask, Json, Panel
 
 _CONTEXT, _PAGE, _LONGEST_LINE = 2, 250, 700
@@ -30,18 +30,23 @@ class DiffPanel(Panel):
     def __init__(self, view: ReportView) -> None:
         super().__init__(view)
         self._latest: tuple[tuple[str, str], Diff] | None = None
-        self._lines_of = lru_cache(maxsize=1)(_lines_of)
 
     def save_more(self, ask: Ask) -> Iterator[None]:
         """The full diffs of the most telling passes, and a quick one of each other pass."""
         small = Tree(self._report.program).is_small
-        changed = []
-        # While the compile goes on, each pass gets the least that the page will have of it.
-        for step in self._changing_steps():
-            changed.append(step)
-            measure(step._after)
-            ask("diff.quick" if _importance(step) else "diff.text", **self._sides(step))
-            yield
+        changed, telling = [], []
+        # All this goes on beside the compile. A full diff partly waits for a worker, so it has its own thread.
+        with ThreadPoolExecutor(1, "shardviz-diff") as other:
+            for step in self._changing_steps():
+                changed.append(step)
+                measure(step._after)
+                sides = self._sides(step)
+                if _importance(step):
+                    ask("diff.quick", **sides)
+                else:
+                    telling.append(other.submit(ask, "diff.text", **sides))
+        for answer in telling:
+            answer.result()
         spare, full = _MOST_SAVED_OPS, set()
         for step in sorted(changed, key=_importance):
             spare -= measure(step._after).ops
@@ -71,7 +76,7 @@ class DiffPanel(Panel):
         """What a saved page shows where it lacks the answer of `text`."""
         before, after = map(self._view.versions.get, (left, right))
         assert before and after
-        return text_diff(self._lines_of(before), self._lines_of(after))
+        return text_diff(before.tagged_text(), after.tagged_text())
 
     def remember(self, left: str, right: str, diff: Diff) -> None:
         self._latest = (left, right), diff
@@ -170,10 +175,6 @@ class DiffPanel(Panel):
             and (other.lineage.endswith(op.lineage) if op.lineage else other.name == op.name)
         )
         return max(alike, key=likeness, default=None)
-
-
-def _lines_of(version: Version) -> Lines:
-    return Lines(version.tagged_text())
 
 
 def _importance(step: Step) -> int:

@@ -13,7 +13,10 @@ Request = tuple[str, Json]
 
 
 class Ask(Protocol):
-    """Stores the answer to a request in the saved page, and returns it. A refusal gives None."""
+    """Stores the answer to a request in the saved page, and returns it. A refusal gives None.
+
+    Any thread may call it.
+    """
 
     def __call__(self, request: str, /, **params: Any) -> Any: ...
 

@@ -50,6 +50,9 @@ class ArrayType:
 
     def pieces(self, sharding: Sharding | None) -> list[tuple[str, str | None]]:
         """`f32[8@data, 4]` as runs of text, each with the mesh axis that colours it."""
+        return list(self._spelled(sharding)[0])
+
+    def _runs(self, sharding: Sharding | None) -> list[tuple[str, str | None]]:
         if not self.is_array:
             return [(self.dtype, None)]
         if self.shape is None:
@@ -71,13 +74,17 @@ class ArrayType:
         return runs
 
     def written(self, sharding: Sharding | None) -> str:
+        return self._spelled(sharding)[1]
+
+    def _spelled(self, sharding: Sharding | None) -> tuple[list[tuple[str, str | None]], str]:
         key = (sharding.dims, sharding.unreduced) if sharding else None
-        if key not in self._written:
-            self._written[key] = "".join(text for text, _ in self.pieces(sharding))
-        return self._written[key]
+        if (known := self._spellings.get(key)) is None:
+            runs = self._runs(sharding)
+            known = self._spellings[key] = runs, "".join(text for text, _ in runs)
+        return known
 
     @cached_property
-    def _written(self) -> dict[Hashable, str]:
+    def _spellings(self) -> dict[Hashable, tuple[list[tuple[str, str | None]], str]]:
         return {}
 
     def elements(self, sharding: Sharding | None = None) -> int | None:

@@ -37,12 +37,12 @@ class Selections:
 
     def identify(self, thing: Any) -> str:
         report = self._report
+        if isinstance(thing, Op) and thing in report.program.ops[thing.index : thing.index + 1]:
+            return f"op:{thing.index}"
         if isinstance(thing, Source):
             return f"line:{thing.line}:{thing.file}"
         if isinstance(thing, str):
             thing = report.program.find_value(thing)
-        if isinstance(thing, Op) and thing in report.program.ops[thing.index : thing.index + 1]:
-            return f"op:{thing.index}"
         if isinstance(thing, Value) and thing in self._value_numbers:
             return f"value:{self._value_numbers[thing]}"
         if isinstance(thing, Finding) and thing in self.provisional:

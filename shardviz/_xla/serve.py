@@ -19,8 +19,6 @@ def main() -> None:
 
         # An abort here is routine, and its core file would land in the user's folder.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        # Where cores are short, the kernel's reading of one stage goes before the compile of the next.
-        os.nice(3)
     if preload := os.environ.get("SHARDVIZ_PRELOAD", "snapshot"):
         importlib.import_module(f"{__package__}.{preload}")
     while True:

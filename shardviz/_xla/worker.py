@@ -118,8 +118,7 @@ class Worker:
                 stderr=self._log,
                 env=_HUGE_PAGES | inherited | ours | self._environment,
                 # A kernel interrupt goes to the whole process group; only the caller should get it.
-                # Not a session of its own, in which Linux would ignore its lower priority.
-                process_group=0,
+                start_new_session=True,
             )
         return self._process
 

@@ -55,8 +55,8 @@ class Card:
 
 def type_runs(value: Value) -> Runs:
     if not value.elements:
-        runs = value.type.pieces(value.sharding)
-        return runs if sum(len(text) for text, _ in runs) < 70 else [(clipped(value.written, 70), None)]
+        written = value.written
+        return value.type.pieces(value.sharding) if len(written) < 70 else [(clipped(written, 70), None)]
     return [(f"tuple of {len(value.elements)}", None)]
 
 

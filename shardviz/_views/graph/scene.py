@@ -127,7 +127,7 @@ class Scene:
                 makers.setdefault(value, []).append(node)
         # The rest of the program is large, so only what it exchanges with this view is looked at.
         wanted = {node: node.uses for node in self.nodes}
-        wanted |= {node: [value for value in makers if value in node.used] for node in outside}
+        wanted |= {node: list(filter(node.used.__contains__, makers)) for node in outside}
         read_here = frozenset[Value]().union(*(node.used for node in (*self.nodes, *hidden)))
         for node in outside:
             for value in read_here & node.defined:

@@ -26,7 +26,7 @@ from shardviz._xla.worker import COMPILER
 
 from . import llama, transformer
 from .baseline import jax_alone, warm_up
-from .measure import ROUNDS, Figure, median_ratio, peak_megabytes, ratio, seconds
+from .measure import ROUNDS, Figure, mean_ratio, peak_megabytes, ratio, seconds
 
 Built = tuple[Any, tuple[Any, ...]]
 
@@ -84,7 +84,7 @@ def _on_cpu(name: str) -> Iterator[Figure]:
         # The targets are set at 48 layers. For the other programs the figures are only reported.
         against = "compile" if what == "first picture" else "lowering and compile"
         limit = most if name == "48 layers" else float("inf")
-        yield median_ratio(f"{what}, {name}, to JAX's {against}", [times[what] for times in rounds], limit)
+        yield mean_ratio(f"{what}, {name}, to JAX's {against}", [times[what] for times in rounds], limit)
     yield Figure(f"findings, {name}", max(counts), "entries", 7)
 
 

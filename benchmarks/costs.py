@@ -2,13 +2,13 @@
 
 import gc
 from collections.abc import Iterator
-from statistics import median
+from statistics import mean
 
 import shardviz as sv
 from shardviz._compile.stages import Stages
 from shardviz._report.report import stages_of
 
-from .baseline import lower_and_compile, warm_up
+from .baseline import jax_alone, warm_up
 from .measure import ROUNDS, Figure, ratio, seconds
 from .transformer import build
 
@@ -36,11 +36,11 @@ def figures() -> Iterator[Figure]:
         compiles = [_compiled(layers, hardware) for layers in (12, 48)]
         # In turns, since the machine's speed changes.
         rounds = [[_seconds_for_a_new_report(stages) for stages in compiles] for _ in range(ROUNDS)]
-        short, long = map(median, zip(*rounds))
+        short, long = map(mean, zip(*rounds))
         yield ratio(
             f"time and memory for {hardware}, 48 layers, to JAX's compile",
             long,
-            lower_and_compile(48)[1],
+            mean(jax_alone(*build(48))[1] for _ in range(2)),
             0.1,
         )
         yield ratio(f"time and memory for {hardware}, 48 layers to 12", long, short, 5)

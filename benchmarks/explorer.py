@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -18,7 +17,7 @@ from shardviz._views.channel import Channel
 from shardviz._views.session import Session
 
 from .baseline import jax_alone, lower_and_compile, warm_up
-from .measure import ROUNDS, Figure, median_ratio, ratio, seconds
+from .measure import ROUNDS, Figure, mean_ratio, ratio, seconds
 from .transformer import build
 
 
@@ -89,10 +88,10 @@ def _diffs() -> Iterator[Figure]:
     compiles, rounds = zip(*((jax_alone(*build(12))[1], _diff_seconds()) for _ in range(ROUNDS)))
     for how in rounds[0]:
         # Each diff with its times in all rounds. The slowest of single times would only measure the machine's noise.
-        diffs = sorted(zip(*(times[how] for times in rounds)), key=median)
+        diffs = sorted(zip(*(times[how] for times in rounds)), key=sum)
         for which, times in (("median", diffs[len(diffs) // 2]), ("slowest", diffs[-1])):
             name = f"{which} of {len(diffs)} diffs {how}, 12 layers, to JAX's compile"
-            yield median_ratio(name, list(zip(times, compiles)), 0.25)
+            yield mean_ratio(name, list(zip(times, compiles)), 0.25)
 
 
 def _save_seconds(page: Path) -> float:
@@ -107,7 +106,7 @@ def _saving() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder) / "page.html"
         rounds = [(_save_seconds(page), sum(jax_alone(*build(12)))) for _ in range(ROUNDS)]
-        yield median_ratio("save, 12 layers, to JAX's lowering and compile", rounds, 1.5)
+        yield mean_ratio("save, 12 layers, to JAX's lowering and compile", rounds, 1.5)
         yield Figure("saved page, 12 layers", page.stat().st_size / 1e6, "MB", 8)
 
 

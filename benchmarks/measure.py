@@ -3,10 +3,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 # On a shared machine the same work takes up to twice as long from one moment to the next.
-ROUNDS = 5
+ROUNDS = 7
 
 
 @dataclass
@@ -50,10 +50,13 @@ def peak_megabytes(pid: int | str | None = "self") -> float:
     return int(found[1]) * 1024 / 1e6 if found else float("nan")
 
 
-def median_ratio(what: str, rounds: Sequence[tuple[float, float]], most: float) -> Figure:
-    """Our median time over JAX's, from pairs of the two. The detail has the range of the single rounds."""
-    ours, baseline = map(median, zip(*rounds))
+def mean_ratio(what: str, rounds: Sequence[tuple[float, float]], most: float) -> Figure:
+    """Our mean time over JAX's, from pairs of the two. The detail has the range of the single rounds.
+
+    A shared core has two speeds, and a median would take one of them for each side by chance.
+    """
+    ours, baseline = map(mean, zip(*rounds))
     each = [mine / theirs for mine, theirs in rounds]
     figure = ratio(what, ours, baseline, most)
-    figure.detail += f"; rounds from {min(each):.2f} to {max(each):.2f}"
+    figure.detail += f"; rounds from {min(each):.2f} to {max(each):.2f}, median {median(each):.2f}"
     return figure

@@ -38,7 +38,9 @@ class Links:
                 by_stack.setdefault(id(op.stack), []).append(op)
         lines: dict[Source, list[Op]] = {}
         for ops in by_stack.values():
-            for source in {Source(frame.file, frame.line) for frame in ops[0].stack.own_frames}:
+            # Callers first, so that the Source tab opens on the file of the function that was explored.
+            frames = reversed(ops[0].stack.own_frames)
+            for source in dict.fromkeys(Source(frame.file, frame.line) for frame in frames):
                 lines.setdefault(source, []).extend(ops)
         return {source: sorted(ops, key=lambda op: op.index) for source, ops in lines.items()}
 

@@ -59,32 +59,32 @@ def _start_of(block: str, text: str, start: int) -> int | None:
 
 
 def _lines_in(text: str, spans: list[_Span]) -> dict[int, str]:
-    """By their numbers, from 0."""
+    """Those that have a name, by their numbers from 0."""
     lines: dict[int, str] = {}
     at = number = 0
     for start, end in spans:
         number += text.count("\n", at, start)
         found = text[start:end].split("\n")
-        if start < end:
-            lines.update(enumerate(found, number))
+        lines |= {n: line for n, line in enumerate(found, number) if "%" in line}
         at, number = end, number + len(found) - 1
     return lines
 
 
-def _bare(lines: dict[int, str], others: dict[int, str]) -> dict[int, str]:
-    """The lines with a name that `others` lacks, without their names and metadata."""
-    known = set(others.values())
-    return {
-        n: _NAME.sub("%", without_noise(line))
-        for n, line in lines.items()
-        if line not in known and "%" in line
-    }
+def _bare(lines: dict[int, str], shared: set[str]) -> dict[int, str]:
+    """Those that are not shared, without their names and metadata."""
+    return {n: _NAME.sub("%", without_noise(line)) for n, line in lines.items() if line not in shared}
+
+
+def _shared(old: dict[int, str], new: dict[int, str]) -> set[str]:
+    """The lines that both have equally often. In MLIR, several functions may have the same line."""
+    return {line for line, _ in Counter(old.values()).items() & Counter(new.values()).items()}
 
 
 def text_diff(before: str, after: str) -> dict[str, Any]:
     """The lines that only one text has, apart from names and metadata, in the form that `diff.text` gives."""
     sides = list(map(_lines_in, (before, after), _unshared(before, after)))
-    old, new = _bare(sides[0], sides[1]), _bare(sides[1], sides[0])
+    shared = _shared(*sides)
+    old, new = (_bare(lines, shared) for lines in sides)
     removed, added = _unmatched(old, new), _unmatched(new, old)
     # By how far through its text each line is, which keeps a line near the one that replaced it.
     lengths = [text.count("\n") + 1 for text in (before, after)]

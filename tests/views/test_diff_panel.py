@@ -34,6 +34,8 @@ def test_the_quick_diff_ignores_names_order_and_metadata_and_says_what_it_is():
     diff = text_diff(before, after)
     assert [row["texts"] for row in diff["rows"]] == [["%d = sine(%c)", None], [None, "%g = all-gather(%c)"]]
     assert diff["summary"] == "1 line added, 1 removed" and "needs a kernel" in diff["note"]
+    twice = text_diff("%0 = tanh(%x)\n" * 2, "%0 = tanh(%x)\n")
+    assert twice["summary"] == "0 lines added, 1 removed"
     many = "\n".join(f"%a = constant({n})" for n in range(150))
     assert "first 100 of 150" in text_diff("", many)["note"]
 

@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import pytest
 
 import shardviz as sv
@@ -71,3 +72,12 @@ def test_the_notebook_keeps_a_small_widget_and_a_static_picture():
     data, _ = report._repr_mimebundle_()
     assert data["image/svg+xml"].startswith("<svg") and "Problem:" in data["text/plain"]
     assert len(json.dumps([data, report.explorer.get_state()])) < 500_000
+
+
+def test_the_source_tab_has_the_files_of_callers_first():
+    names = [f"level{depth}.py" for depth in range(6)]
+    function = jax.lax.sin
+    for name in reversed(names):
+        function = eval(compile("lambda x: inner(x)", name, "eval"), {"inner": function})
+    session = Session(sv.explore(function, jax.ShapeDtypeStruct((2,), "float32")))
+    assert [file["label"] for file in session.handle("source.files", {})] == names

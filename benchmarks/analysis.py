@@ -25,6 +25,7 @@ from shardviz._xla.pool import POOL
 from shardviz._xla.worker import COMPILER
 
 from . import llama, transformer
+from .asking import answer
 from .baseline import jax_alone, warm_up
 from .measure import ROUNDS, Figure, mean_ratio, peak_megabytes, ratio, seconds
 
@@ -60,19 +61,14 @@ _TARGETS = {
 
 def _moments(built: Built) -> tuple[sv.Report, dict[str, float]]:
     """The seconds from `explore` to each thing that the explorer shows, asked for in the explorer's order."""
-    start, moments = perf_counter(), {}
+    start = perf_counter()
     report = sv.explore(built[0], *built[1])
-    ask = report.explorer._handle
-    parts: dict[str, Callable[[], object]] = {
-        "picture": lambda: ask("graph.view", {}),
-        "first findings": lambda: ask("findings.provisional", {}) or ask("findings.final", {}),
-        "findings": lambda: report.findings,
-        "everything": lambda: (report.memory.at_peak, report.estimate.seconds, report.warnings),
-    }
-    for name, part in parts.items():
-        part()
-        moments[name] = perf_counter() - start
-    return report, moments
+    moments = {"picture": answer(report, "graph.view")[1]}
+    provisional, moment = answer(report, "findings.provisional")
+    moments["first findings"] = moment if provisional else answer(report, "findings.final")[1]
+    _ = report.findings, report.memory.at_peak, report.estimate.seconds, report.warnings
+    moments["everything"] = perf_counter()
+    return report, {name: moment - start for name, moment in moments.items()}
 
 
 def _on_cpu(name: str) -> Iterator[Figure]:

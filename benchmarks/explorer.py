@@ -6,16 +6,15 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from time import perf_counter
 from typing import Any
 
 import jax
 
 import shardviz as sv
-from shardviz._views.channel import Channel
 from shardviz._views.session import Session
 
+from .asking import answer
 from .baseline import jax_alone, lower_and_compile, warm_up
 from .measure import ROUNDS, Figure, mean_ratio, ratio, seconds
 from .transformer import build
@@ -55,12 +54,8 @@ def _at_48_layers() -> Iterator[Figure]:
 
 def _answer_seconds(report: sv.Report, request: str, **params: Any) -> float:
     """From the browser's message until the answer is JSON."""
-    sent: SimpleQueue[tuple[str, float]] = SimpleQueue()
-    channel = Channel(report.explorer._handle, lambda answer: sent.put((json.dumps(answer), perf_counter())))
     start = perf_counter()
-    channel.receive({"id": "0", "request": request, "params": params})
-    answer, end = sent.get()
-    assert "result" in json.loads(answer), answer
+    _, end = answer(report, request, **params)
     # What the kernel does after an answer is over before a person asks again.
     gc.collect(1)
     return end - start

@@ -92,3 +92,9 @@ def gc_paused() -> Iterator[None]:
             _pauses -= 1
             if not _pauses and _was_collecting:
                 gc.enable()
+
+
+def collect_ahead() -> None:
+    """Does now, in a wait, the collection that the end of the current pause would start with."""
+    if _pauses and _was_collecting:
+        gc.collect(0)

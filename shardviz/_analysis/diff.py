@@ -12,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from .._lazy import gc_paused, once
 from .._model import Op, Program, Value
 from .._model.roles import COLLECTIVES
+from .._parse.lineage import untagged
 from .._parse.text_lines import bare_line, is_metadata_line, op_lines
 from .._parse.text_lines import without_noise as without_noise
 from .._words import counted
@@ -56,7 +57,7 @@ class Side:
     def exact_lines(self) -> list[str]:
         """With locations, which MLIR's text leaves out."""
         if self.program.format == "hlo":
-            return self.program.text.split("\n")
+            return list(map(untagged, self.lines))
         places = {n: f' loc("{op.scope}" {op.source})' for n, op in self.op_at.items() if op.source}
         return [line + places.get(n, "") for n, line in enumerate(self.lines)]
 

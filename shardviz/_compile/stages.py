@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .._errors import ShardvizError
-from .._lazy import gc_paused, once
+from .._lazy import collect_ahead, gc_paused, once
 from .._model import Mesh, Op, Program, Sharding, Stack
 from .._parse.hlo import Precedent, read_hlo
 from .._parse.hlo_outline import Outlined
@@ -149,6 +149,8 @@ class Stages:
         if not self.wait(0, Stage.PROPAGATED):
             # Shardy's dump will need it, and until then there is nothing else to do.
             _ = self._before_shardy
+        if not self.wait(0, Stage.PROPAGATED):
+            collect_ahead()
         self.wait(stage=Stage.PROPAGATED)
         with gc_paused():
             program = self._propagated()

@@ -24,8 +24,8 @@ Message = dict[str, Any]
 # Several requests may be waiting for a compile, and the one that cancels it must still get a thread.
 _THREADS = ThreadPoolExecutor(32, thread_name_prefix="shardviz-request")
 _MOST_EVENTS = 200
-# The garbage collector's first look at a diff's two programs adds a third to its time, and can follow the answer.
-_ANSWERED_BEFORE_COLLECTING = ("diff.text",)
+# These read whole programs. The garbage collector's first look at them is slow, and can follow the answer.
+_ANSWERED_BEFORE_COLLECTING = ("diff.text", "findings.provisional")
 
 
 @dataclass

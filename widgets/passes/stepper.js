@@ -60,6 +60,8 @@ export function stepper(app, { steps, strip }, diff, tools) {
     // An answer to the user's question is shown whole.
     if (remark) aboutBox.open = true;
     fill(about, remark && h("strong", {}, `${remark} `), sentence(app.axes, step.explanation), step.note && h("span", "sv-muted", " ", sentence(app.axes, step.note)));
+    // It keeps its room, so that the diff does not jump from one pass to the next.
+    aboutBox.style.visibility = about.textContent ? "" : "hidden";
     const left = base.value === "parent" ? "parent" : base.value ? steps[+base.value].after : step.before;
     if (step.error) fill(content, failure(step.error));
     else if (left === step.after && base.value) fill(content, sameModule(steps[+base.value], step));

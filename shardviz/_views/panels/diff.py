@@ -41,16 +41,16 @@ class DiffPanel(Panel):
                 changed.append(step)
                 measure(step._after)
                 sides = self._sides(step)
-                if _importance(step):
-                    ask("diff.quick", **sides)
-                else:
+                if _is_telling(step):
                     telling.append(other.submit(ask, "diff.text", **sides))
+                else:
+                    ask("diff.quick", **sides)
         for answer in telling:
             answer.result()
         spare, full = _MOST_SAVED_OPS, set()
         for step in sorted(changed, key=_importance):
             spare -= measure(step._after).ops
-            if spare >= 0 or (small and not _importance(step)):
+            if spare >= 0 or (small and _is_telling(step)):
                 full.add(step)
         # In their own order, where a version is often still parsed from the diff before.
         for step in filter(full.__contains__, changed):
@@ -177,9 +177,14 @@ class DiffPanel(Panel):
         return max(alike, key=likeness, default=None)
 
 
+def _is_telling(step: Step) -> bool:
+    """Whether the pass propagates or partitions. A page always has the full diffs of those."""
+    return step.name.endswith(("-propagate", "spmd-partitioning", "sharding-propagation"))
+
+
 def _importance(step: Step) -> int:
     """Lowest for the passes that say the most about shardings."""
-    if step.name.endswith(("-propagate", "spmd-partitioning", "sharding-propagation")):
+    if _is_telling(step):
         return 0
     return 1 if re.search("all-|reduce-scatter|collective", step.name) else 2 if step.stage != "xla" else 3
 

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -29,18 +28,11 @@ class Layouts:
         self._lock = threading.Lock()
         self._stoppers: list[Callable[[], None]] = []
         self._cancellations = 0
-        # Most passes leave the boxes and arrows of a graph as they were.
-        self._recent: deque[tuple[str, str, str]] = deque(maxlen=8)
 
     def draw(self, dot: str, format: str) -> str:
         """Lays out DOT text with the `dot` on PATH, or else with the engine in pygraphviz's wheel."""
-        for earlier_dot, earlier_format, drawn in self._recent.copy():
-            if (earlier_dot, earlier_format) == (dot, format):
-                return drawn
         program = shutil.which("dot")
-        drawn = self._with_program(program, dot, format) if program else self._with_wheel(dot, format)
-        self._recent.append((dot, format, drawn))
-        return drawn
+        return self._with_program(program, dot, format) if program else self._with_wheel(dot, format)
 
     def cancel(self) -> None:
         with self._lock:

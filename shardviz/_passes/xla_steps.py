@@ -23,34 +23,34 @@ def xla_steps(
 
     # A copy of this iterator can look ahead without using anything up.
     [later] = tee(dumps, 1)
-    if previous := next(later, None):
-        current, current_text = version(previous.text), previous.text()
-        for dump in later:
-            text = dump.text()
-            if dump.after in ("shardy-xla", "spmd-partitioning") or dump.pipeline == "end":
-                yield from shardy
-                shardy = []
-            if text != current_text:
-                name, pipeline = dump.after, dump.pipeline
-                if name == "pipeline-start":
-                    is_scheduling = _is_scheduled(text) and not _is_scheduled(current_text)
-                    name, pipeline = (
-                        ("scheduling",) * 2 if is_scheduling else _unlisted_pass(previous, dump, copy(later))
-                    )
-                step = Step(name, "xla", current, version(dump.text), pipeline.replace("_", " "))
-                step.is_one_pass = has_every_pass and pipeline != "end" and not name.startswith("before-")
-                yield step
-                current, current_text = step._after, text
-            previous = dump
+    previous = next(later, None)
+    if previous is None:
+        yield from shardy
+        return
+    current, current_text = version(previous.text), previous.text()
+    for dump in later:
+        text = dump.text()
+        if dump.after in ("shardy-xla", "spmd-partitioning") or dump.pipeline == "end":
+            yield from shardy
+            shardy = []
+        if text != current_text:
+            name, pipeline = dump.after, dump.pipeline
+            if name == "pipeline-start":
+                name, pipeline = _unlisted_pass(previous, dump, copy(later), current_text, text)
+            step = Step(name, "xla", current, version(dump.text), pipeline.replace("_", " "))
+            step.is_one_pass = has_every_pass and pipeline != "end" and not name.startswith("before-")
+            yield step
+            current, current_text = step._after, text
+        previous = dump
     yield from shardy
 
 
-def _is_scheduled(text: str) -> bool:
-    return "is_scheduled=true" in text[:2000]
-
-
-def _unlisted_pass(previous: PassDump, start: PassDump, later: Iterator[PassDump]) -> tuple[str, str]:
+def _unlisted_pass(
+    previous: PassDump, start: PassDump, later: Iterator[PassDump], before: str, after: str
+) -> tuple[str, str]:
     """The module changed before a pipeline began: in the pass that runs the pipeline, or in no pass."""
+    if "is_scheduled=true" in after[:2000] and "is_scheduled=true" not in before[:2000]:
+        return "scheduling", "scheduling"
     running = next((dump for dump in later if dump.pipeline == previous.pipeline), None)
     if running and running.after != "pipeline-start":
         return running.after, previous.pipeline

@@ -1,6 +1,10 @@
+from collections import Counter
+from collections.abc import Hashable
+
 from .._compile.stage import Stage
 from .._compile.stages import Stages
 from .._lazy import gc_paused, once
+from .._model import Program
 from .collectives import Collective, find_collectives
 from .cost.estimate import Estimate
 from .cost.memory import MemoryUse
@@ -18,6 +22,7 @@ from .transfers import Transfer, find_transfers
 from .uses import Uses
 
 _SAME_AT_EVERY_STAGE = ("flows", "names", "counterparts", "all_transfers", "uses")
+_SAME_WHEN_FUSED = ("propagation", "provenance", "work", "memory", "estimated_memory", "warnings")
 
 
 class Analysis:
@@ -28,6 +33,7 @@ class Analysis:
         self.program = stages.program
         self.warnings: list[str] = []
         self._provisional: dict[bool, Analysis] = {}
+        self._collectives_when_fused: Counter[Hashable] | None = None
 
     @once
     def flows(self) -> Flows:
@@ -73,10 +79,18 @@ class Analysis:
         return Uses(partitioned, self.counterparts) if partitioned and self.counterparts else None
 
     @once
+    def optimized(self) -> Program | None:
+        """The module that says which collectives remain, and which donations are used."""
+        return self.stages.outline
+
+    @once
     def collectives(self) -> list[Collective]:
+        return self._find_collectives()
+
+    def _find_collectives(self) -> list[Collective]:
         # Transfers first: their dump is ready long before the compiled module.
         transfers = self.all_transfers
-        compiled = self.stages.outline or self.stages.partitioned
+        compiled = self.optimized or self.stages.partitioned
         if not compiled:
             return []
         found = find_collectives(compiled, transfers, self.names)
@@ -133,6 +147,20 @@ class Analysis:
         known = self._provisional.get(with_origins)
         return known or self._provisional.setdefault(with_origins, _Provisional(self, with_origins))
 
+    def for_findings(self) -> "Analysis":
+        """The analysis that the rules read: this one, or one that need not wait for XLA's last passes."""
+        compiler = self.stages.compiler
+        return _Fused(self) if compiler and compiler.dumps_when_fused and self.stages.partitioned else self
+
+    def check_findings(self) -> None:
+        """Warns if the compile changed a collective after the findings were made. No known XLA does."""
+        early = self._collectives_when_fused
+        if early is not None and self.stages.outline and early != _counted(self.collectives):
+            self.note_limit(
+                "XLA's last passes changed the collectives after the findings were made, so some findings may "
+                "be out of date. `report.collectives` is that of the final module."
+            )
+
     def read_ahead(self) -> None:
         """Does all that needs only the early dumps, while the compile goes on."""
         if not self.stages.wait(0, Stage.PARTITIONED):
@@ -169,3 +197,28 @@ class _Provisional(Analysis):
     @once
     def propagation(self) -> Propagation | None:
         return self._whole.propagation
+
+    def for_findings(self) -> Analysis:
+        return self
+
+
+class _Fused(Analysis):
+    """The whole analysis, but with the collectives of the module at `Stage.FUSED`."""
+
+    def __init__(self, whole: Analysis) -> None:
+        super().__init__(whole.stages)
+        self._whole = whole
+        vars(self).update({name: getattr(whole, name) for name in _SAME_AT_EVERY_STAGE + _SAME_WHEN_FUSED})
+
+    @once
+    def optimized(self) -> Program | None:
+        return self.stages.read_fused() or self._whole.optimized
+
+    def _find_collectives(self) -> list[Collective]:
+        found = super()._find_collectives()
+        self._whole._collectives_when_fused = _counted(found)
+        return found
+
+
+def _counted(collectives: list[Collective]) -> Counter[Hashable]:
+    return Counter((c.kind, c.axes, c.bytes, c.repeats) for c in collectives)

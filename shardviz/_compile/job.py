@@ -59,7 +59,7 @@ class Job:
     def start(cls, compiler: Compiler, until: Stage = Stage.FINISHED, passes: str = KEY_PASSES) -> "Job":
         """Compiles as far as `until`, with a dump after each pass that the pattern `passes` matches."""
         job = cls()
-        folder = job._folder = ScratchFolder()
+        folder = job._folder = ScratchFolder(passes)
         if passes == EVERY_PASS:
             job._poll_seconds = _EVERY_PASS_POLL_SECONDS
         request = DumpRequest(str(folder.path), passes, partition_only=until <= Stage.PARTITIONED)

@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from .._errors import ShardvizError
+from .._lazy import once
 from .._limits import MAX_SIMULATED_DEVICES
 from .._xla import tasks
 from .._xla.edits import Edits
-from .._xla.outcome import DumpRequest, GpuTarget, Outcome
+from .._xla.outcome import DONATION_PASS, KEY_PASSES, DumpRequest, GpuTarget, Outcome
 from .._xla.pool import POOL, Cancellation
 from .._xla.worker import COMPILER, WorkerStopped
 from .gpu_targets import gpu_target, why_no_gpu_compiler
 from .hardware import Hardware, recognised
 
 _UNKNOWN_KERNEL = re.compile(r"(?i)\bFFI\b|custom.?call")
+# About 10,000 ops. For fewer, the passes after fusion take under a second, which is not worth reading a module for.
+_LARGE_MODULE_BYTES = 1 << 19
 
 
 class Local(Protocol):
@@ -78,6 +81,19 @@ class ChosenCompiler:
     gpu: GpuTarget | None = None
     # One line for the report, where this is not the hardware's own compiler.
     note: str | None = None
+
+    @once
+    def dumps_when_fused(self) -> bool:
+        """Whether the findings are taken from `Stage.FUSED`, which saves them a quarter of XLA's passes.
+
+        Only a worker will do: in this process, the user may have registered late passes.
+        """
+        is_large = len(self.lowering.payload) >= _LARGE_MODULE_BYTES
+        return is_large and self.backend == "cpu" and not self.in_process
+
+    @property
+    def dumped_passes(self) -> str:
+        return f"{KEY_PASSES}|{DONATION_PASS}" if self.dumps_when_fused else KEY_PASSES
 
     def compile(self, request: DumpRequest, cancellation: Cancellation) -> Outcome:
         lowering, local = self.lowering, self.lowering.local

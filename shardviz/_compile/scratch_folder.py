@@ -9,19 +9,22 @@ from pathlib import Path
 
 from .._errors import ShardvizError
 from .._words import byte_size
+from .._xla.outcome import DONATION_PASS
 from .dump_folder import Dumps, PassDump
 from .packing import Text, packed
 from .stage import Stage
 
 # XLA can abort when a dump does not fit. The few dumps of a small program take less than this.
 _LEAST_ROOM = 16 << 20
-_PARTITIONER = ".after_spmd-partitioning."
+# The stages that end with a dump after a pass, the latest first.
+_LAST_PASSES = {Stage.FUSED: DONATION_PASS, Stage.PARTITIONED: "spmd-partitioning"}
 
 
 class ScratchFolder:
     """Tells from XLA's files how far the compile is. When it closes, they move into memory, compressed."""
 
-    def __init__(self) -> None:
+    def __init__(self, passes: str) -> None:
+        """`passes` is the pattern of those that will be dumped."""
         try:
             if (free := shutil.disk_usage(tempfile.gettempdir()).free) < _LEAST_ROOM:
                 raise OSError(f"it has only {byte_size(free)} free")
@@ -30,6 +33,9 @@ class ScratchFolder:
             raise ShardvizError(
                 f"The compiler's dumps cannot go into the temporary folder: {error}. Make room, or set TMPDIR."
             ) from None
+        self._last_passes = {
+            stage: name for stage, name in _LAST_PASSES.items() if stage != Stage.FUSED or name in passes
+        }
         self._lock = threading.Lock()
         self._kept: dict[Path, Text] = {}
         self._wanted: set[Path] = set()
@@ -43,10 +49,11 @@ class ScratchFolder:
         for name in names:
             if name.endswith("after_optimizations.txt") and self._options_follow(name, names):
                 return Stage.OPTIMIZED
-        if known == Stage.PARTITIONED:
-            return None
-        if any(_PARTITIONER in name and _is_whole_module(self.path / name) for name in names):
-            return Stage.PARTITIONED
+        for stage, last_pass in self._last_passes.items():
+            if known == stage:
+                return None
+            if any(f".after_{last_pass}." in name and _is_whole_module(self.path / name) for name in names):
+                return stage
         if known == Stage.PROPAGATED:
             return None
         if any(map(_is_whole_mlir, self.path.glob("shardy/*/*.after_propagation.mlir"))):

@@ -17,7 +17,7 @@ from .._parse.mlir import MlirReader
 from .._parse.signature import copy_signature
 from .._parse.telling import mark_telling_frames
 from .._xla import tasks
-from .._xla.outcome import EVERY_PASS, Outcome
+from .._xla.outcome import DONATION_PASS, EVERY_PASS, Outcome
 from .._xla.worker import COMPILER
 from .dump_folder import Dumps
 from .hardware import Hardware
@@ -64,7 +64,7 @@ class Stages:
         dumps = copy.copy(self.dumps(Stage.PARTITIONED))
         dumps.last, dumps.buffers = None, {}
         early.job = Job.past(dumps)
-        early.compiled = early.outline = None
+        early.compiled = early.outline = early._fused_text = None
         return early
 
     def priced_for(self, hardware: Hardware | None) -> "Stages":
@@ -193,10 +193,27 @@ class Stages:
             return self.compiled
         return self._optimized.outline if self._optimized else None
 
+    @property
+    def has_fused_dump(self) -> bool:
+        """Whether there is a dump at `Stage.FUSED`. If one was asked for, this waits for it."""
+        return self._fused_text is not None
+
+    def read_fused(self) -> Program | None:
+        """An outline with the collectives and donations of `outline`, in another order. It is not kept."""
+        return self._outlined(self._fused_text).outline if self._fused_text else None
+
+    @once
+    def _fused_text(self) -> Text | None:
+        if self.compiler and self.compiler.dumps_when_fused:
+            return self.dumps(Stage.FUSED).after(DONATION_PASS)
+        return None
+
     @once
     def _optimized(self) -> Outlined | None:
-        if not (text := self.dumps().last):
-            return None
+        text = self.dumps().last
+        return self._outlined(text) if text else None
+
+    def _outlined(self, text: Text) -> Outlined:
         known, stacks = {op.lineage for op in self.program.ops}, self._stacks_by_tag
 
         def place(ops: Sequence[Op]) -> None:

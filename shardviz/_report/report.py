@@ -180,6 +180,7 @@ class Report:
         self._stages.wait()
         # A rule that stops at a limit says so while it runs.
         _ = self.findings
+        self._analysis.check_findings()
         return [*self._warnings_so_far, *self._analysis.warnings]
 
     def why(self, value: Value | Op | str) -> Why:
@@ -226,7 +227,12 @@ class Report:
         stages = report._stages
         with stages.cancelled_on_interrupt():
             _ = report.findings
-        if not stages.outline and stages.wait() and stages.error and self._stages.outline:
+        if (
+            not (stages.has_fused_dump or stages.outline)
+            and stages.wait()
+            and stages.error
+            and self._stages.outline
+        ):
             raise ShardvizError(f"The program does not compile with these shardings: {stages.error}")
         return report
 

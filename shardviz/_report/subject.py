@@ -72,7 +72,8 @@ class Subject:
         """Starts the compile, and reads the module while that runs."""
         compiler = choose_compiler(self.lowering, hardware)
         # For one device nothing is partitioned, so the first dump to work from is the last.
-        job = Job.start(compiler, until if self.lowering.device_count > 1 else max(until, Stage.OPTIMIZED))
+        until = until if self.lowering.device_count > 1 else max(until, Stage.OPTIMIZED)
+        job = Job.start(compiler, until, compiler.dumped_passes)
         try:
             given = self.read()
         except BaseException:

@@ -69,13 +69,14 @@ RULES = [
 
 def find_findings(analysis: Analysis) -> list[Finding]:
     """Runs each rule whose stage the compile has reached, and returns problems before notes."""
-    facts = Facts(analysis)
     analysis.read_ahead()
+    analysis = analysis.for_findings()
+    facts = Facts(analysis)
     with gc_paused():
         facts.bill.read_ahead()
         _ = facts.updates
         # The rules will probably ask for these, and until the compile is over there is nothing else to do.
-        if not analysis.stages.wait(0, Stage.OPTIMIZED) and analysis.uses:
+        if not analysis.stages.wait(0, Stage.FUSED) and analysis.uses:
             _ = facts.bill.peak, facts.tensor_parallel, facts.lost_axes
             for transfer in analysis.all_transfers:
                 reason_for(transfer, analysis.names)
@@ -94,9 +95,9 @@ def find_findings(analysis: Analysis) -> list[Finding]:
 
 
 def _stage_reached(analysis: Analysis) -> Stage:
-    """No rule waits for code generation."""
-    if analysis.stages.outline:
-        return Stage.OPTIMIZED
+    """No rule waits for scheduling or code generation."""
+    if analysis.optimized:
+        return Stage.FUSED
     return Stage.PARTITIONED if analysis.stages.partitioned else Stage.PROPAGATED
 
 

@@ -115,8 +115,7 @@ class Bill:
     @once
     def _transfer_seconds(self) -> dict[Transfer | None, float]:
         seconds: dict[Transfer | None, float] = defaultdict(float)
-        stages = self._analysis.stages
-        if module := stages.outline or stages.partitioned:
+        if module := self._analysis.optimized or self._analysis.stages.partitioned:
             runs = Runs(module)
             for collective in self._analysis.collectives:
                 bandwidth = self.network.route(run_as(collective), collective.groups).bandwidth

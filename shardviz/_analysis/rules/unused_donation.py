@@ -14,9 +14,9 @@ from .rule import rule
 from .weighing import PROBLEM_SHARE
 
 
-@rule(Stage.OPTIMIZED)
+@rule(Stage.FUSED)
 def unused_donation(facts: Facts) -> Iterator[Finding]:
-    compiled, program = facts.analysis.stages.outline, facts.program
+    compiled, program = facts.analysis.optimized, facts.program
     if compiled is None or len(compiled.inputs) != len(program.inputs):
         return
     written_over = aliases(compiled)

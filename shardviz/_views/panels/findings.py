@@ -25,7 +25,7 @@ class FindingsPanel(Panel):
         stages = stages_of(self._report)
         stages.wait(stage=Stage.PARTITIONED)
         with gc_paused():
-            if stages.wait(0, Stage.OPTIMIZED) or stages.partitioned is None:
+            if stages.wait(0, Stage.FUSED) or stages.partitioned is None:
                 return None
             selections = self._view.selections
             with_origins = len(stages.program.ops) <= _MOST_OPS_WITH_ORIGINS

@@ -105,12 +105,14 @@ def _match(keys: dict[Tensor, list[Hashable]], transfers: list[Transfer], unmerg
         again: bool = False,
     ) -> None:
         """With `again`, a transfer that is taken may serve once more: XLA copies those of a loop that it peels."""
+        if not (untraced := [tensor for tensor in keys if not tensor.transfer]):
+            return
         waiting: defaultdict[Hashable, list[Transfer]] = defaultdict(list)
         for transfer in reversed(transfers):
             if again or transfer in free:
                 for sign in of_transfer(transfer):
                     waiting[own_keys[transfer], sign].append(transfer)
-        for tensor in [tensor for tensor in keys if not tensor.transfer]:
+        for tensor in untraced:
             signs = [sign for sign in of_tensor(tensor) if sign is not None]
             for found in (waiting[key, sign] for sign in signs for key in keys[tensor]):
                 while found and not again and found[-1] not in free:

@@ -109,8 +109,11 @@ class Program:
     def _users(self) -> dict[Value, list[Op]]:
         users: dict[Value, list[Op]] = {}
         for op in self.ops:
-            for operand in dict.fromkeys(op.operands):
-                users.setdefault(operand, []).append(op)
+            for operand in op.operands:
+                if (known := users.get(operand)) is None:
+                    users[operand] = [op]
+                elif known[-1] is not op:
+                    known.append(op)
         return users
 
     def users(self, value: Value) -> list[Op]:

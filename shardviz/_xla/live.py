@@ -122,7 +122,7 @@ class LiveLowering:
     def __init__(self, lowered: Any) -> None:
         self._lowered = lowered
         self._settings = JaxSettings.current()
-        module = parse_module(bytecode(lowered._lowering._hlo))
+        module = lowered._lowering._hlo.operation.clone(ip=False)
         tag_ops(module)
         self.payload = bytecode(module)
         # These ops call Python functions of this process while the module is partitioned.

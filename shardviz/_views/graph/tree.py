@@ -70,6 +70,7 @@ class Tree:
         self._first_at_site: dict[Hashable, float] = {}
         self._node_positions: dict[Node, float] = {}
         self._path_hashes: dict[int, int] = {}
+        self._layout_hashes: dict[tuple[int, int], int] = {}
         self._likenesses: dict[Op, int] = {}
         self._depths: dict[Op, int] = {}
         self.root = Node("group", program.name.removeprefix("jit_"), expand=self._top)
@@ -80,11 +81,11 @@ class Tree:
         positions = [float(op.index) for op in self.program.ops]
         if any(op.lineage.startswith("#") for op in self.program.ops):
             for op in reversed(self.program.ops):
-                users = [
-                    positions[user.index] for result in op.results for user in self.program.users(result)
-                ]
-                tag = original_position(op.lineage)
-                positions[op.index] = min(users, default=1e12) - 0.01 if tag is None else tag
+                position: float | None = original_position(op.lineage)
+                if position is None:
+                    users = (user for result in op.results for user in self.program.users(result))
+                    position = min((positions[user.index] for user in users), default=1e12) - 0.01
+                positions[op.index] = position
         return positions
 
     @cached_property
@@ -195,8 +196,15 @@ class Tree:
     def _likeness(self, op: Op) -> int:
         """Equal for the copies that one card stands for: those of one site, type and sharding."""
         if op not in self._likenesses:
-            self._likenesses[op] = hash((self.site(op), *((r.type, r.sharding) for r in op.results)))
+            self._likenesses[op] = hash((self.site(op), *map(self._layout_hash, op.results)))
         return self._likenesses[op]
+
+    def _layout_hash(self, value: Value) -> int:
+        """Few types and shardings serve all the values, and each is slow to hash."""
+        key = id(value.type), id(value.sharding)
+        if key not in self._layout_hashes:
+            self._layout_hashes[key] = hash((value.type, value.sharding))
+        return self._layout_hashes[key]
 
     def _grouped(self, ops: list[Op], depth: int) -> list[Node]:
         alike = _bucketed(ops, self._likeness)

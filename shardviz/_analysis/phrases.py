@@ -60,13 +60,12 @@ def op_word(op: Op) -> str:
 
 def library_call(op: Op) -> str:
     """The function of JAX's that the user called and that made this op, such as `roll`. It may be empty."""
-    own = {frame.function.rpartition(".")[2] for frame in op.stack.frames}
     call = ""
     # The first part is the program's own name, except inside shard_map, where names start afresh.
     is_mapped = bool(op.results and op.results[0].sharding and op.results[0].sharding.manual)
     for part in reversed(scope_parts(op.scope)[not is_mapped :]):
         jitted = re.fullmatch(r"jit\((_?[a-z]\w*)\)", part)
-        if jitted and jitted[1] not in own:
+        if jitted and all(frame.function.rpartition(".")[2] != jitted[1] for frame in op.stack.frames):
             call = jitted[1]
         elif part not in ("while", "body", "cond", "call"):
             break

@@ -161,8 +161,8 @@ class Job:
         if self._under_way is None:
             return 0
         is_long = (
-            self._latest == Stage.OPTIMIZED and time.monotonic() - self._under_way > _LONG_PASSES_SECONDS
-        )
+            self._latest or 0
+        ) >= Stage.FUSED and time.monotonic() - self._under_way > _LONG_PASSES_SECONDS
         return 0 if is_long else _GRACE_SECONDS
 
     def _note_end(self, compiled: Future[Outcome], until: Stage) -> None:

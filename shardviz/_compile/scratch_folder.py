@@ -135,4 +135,4 @@ def _is_whole_mlir(path: Path) -> bool:
 
 def _ends_a_module(text: str) -> bool:
     """The entry computation is printed last, so only its brace can end a text that has it."""
-    return "\nENTRY " in text and text.rstrip().endswith("\n}")
+    return text[-8:].rstrip().endswith("\n}") and text.rfind("\nENTRY ") >= 0

@@ -3,13 +3,12 @@
 import re
 
 from .._model import Op, Program
-from .brackets import STRING
 from .lineage import untagged
 
 _MLIR_OP = re.compile(r'\s*(?:(%[\w.$-]+)(?::\d+)?(?:, %[\w.$:-]+)* = )?"?([a-z_][\w.]*)')
 _HLO_OP = re.compile(r"\s*(?:ROOT\s+)?%?([\w.\-]+)\s*=")
 # Two patterns, since one that starts with fixed text is searched for many times faster.
-_NOISE = re.compile(rf""", (?:metadata=\{{(?:[^"}}]++|{STRING})*+\}}|channel_id=\d+)""")
+_NOISE = re.compile(r""", (?:metadata=\{(?:[^"}\n]++|"(?:[^"\\\n]++|\\.)*+")*+\}|channel_id=\d+)""")
 _ELEMENT_COUNT = re.compile(r"/\*index=\d+\*/")
 _NAME = re.compile(r"%[\w.$-]+(?:#\d+)*")
 _TABLE_ROW = re.compile(r'(?:FileNames|FunctionNames|FileLocations|StackFrames|\d+ ["{].*|)$')
@@ -58,7 +57,10 @@ def _hlo_lines(program: Program, lines: list[str]) -> dict[Op, int]:
 
 
 def without_noise(line: str) -> str:
-    """The line without its metadata, its tags, its channel, and the comments that count a tuple's elements."""
+    """The line without its metadata, its tags, its channel, and the comments that count a tuple's elements.
+
+    It may be several lines, and stays as many.
+    """
     line = untagged(_NOISE.sub("", line))
     return _ELEMENT_COUNT.sub("", line) if "/*" in line else line
 

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from itertools import compress
+from operator import ne
+from typing import Any, NamedTuple
 
 from .._analysis.diff import without_noise
 from .._words import clipped, counted
 
-_NAME = re.compile(r"%[\w.$#-]+")
+_NAME = re.compile(r"%[\w.$#-]++", re.ASCII)
 _MOST_ROWS, _LONGEST_LINE = 100, 400
 # In characters: about how long a block is, and how far ahead it is looked for.
 _BLOCK, _REACH = 2000, 100_000
@@ -16,14 +19,27 @@ _MOST_MISSES = 30
 _Span = tuple[int, int]
 
 
-def _unmatched(lines: dict[int, str], others: dict[int, str]) -> list[int]:
-    """The numbers of the lines that `others` lacks, each of those matching one line at most."""
-    spare, numbers = Counter(others.values()), []
-    for number, line in lines.items():
-        spare[line] -= 1
-        if spare[line] < 0:
-            numbers.append(number)
-    return numbers
+class _Lines(NamedTuple):
+    """Some lines of a text. Two lists are compared much faster than one of pairs."""
+
+    # From 0.
+    numbers: list[int]
+    texts: list[str]
+    # How many the whole text has.
+    total: int
+
+    def where(self, wanted: list[bool]) -> "_Lines":
+        return _Lines(list(compress(self.numbers, wanted)), list(compress(self.texts, wanted)), self.total)
+
+
+def _unmatched(lines: list[str], others: list[str]) -> Iterator[int]:
+    """The positions of the lines that `others` lacks, each of those matching one line at most."""
+    spare = dict(Counter(others))
+    for position, line in enumerate(lines):
+        if left := spare.get(line):
+            spare[line] = left - 1
+        else:
+            yield position
 
 
 def _unshared(before: str, after: str) -> tuple[list[_Span], list[_Span]]:
@@ -58,49 +74,54 @@ def _start_of(block: str, text: str, start: int) -> int | None:
     return newline + 1 if newline >= 0 else None
 
 
-def _lines_in(text: str, spans: list[_Span]) -> dict[int, str]:
-    """Those that have a name, by their numbers from 0."""
-    lines: dict[int, str] = {}
+def _lines_in(text: str, spans: list[_Span]) -> _Lines:
+    """Those that have a name. The last span reaches the end of the text."""
+    numbers: list[int] = []
+    lines: list[str] = []
     at = number = 0
     for start, end in spans:
         number += text.count("\n", at, start)
         found = text[start:end].split("\n")
-        lines |= {n: line for n, line in enumerate(found, number) if "%" in line}
+        numbers += range(number, number + len(found))
+        lines += found
         at, number = end, number + len(found) - 1
-    return lines
+    return _Lines(numbers, lines, number + 1).where(["%" in line for line in lines])
 
 
-def _bare(lines: dict[int, str], shared: set[str]) -> dict[int, str]:
-    """Those that are not shared, without their names and metadata."""
-    return {n: _NAME.sub("%", without_noise(line)) for n, line in lines.items() if line not in shared}
+def _without_shared(old: _Lines, new: _Lines) -> list[_Lines]:
+    """Leaves out the lines that both have equally often. In MLIR, several functions may have the same line."""
+    count, other_count = Counter(old.texts).get, Counter(new.texts).get
+    return [
+        side.where(list(map(ne, map(count, side.texts), map(other_count, side.texts)))) for side in (old, new)
+    ]
 
 
-def _shared(old: dict[int, str], new: dict[int, str]) -> set[str]:
-    """The lines that both have equally often. In MLIR, several functions may have the same line."""
-    return {line for line, _ in Counter(old.values()).items() & Counter(new.values()).items()}
+def _bare(lines: list[str]) -> list[str]:
+    """Without their names and metadata."""
+    return _NAME.sub("%", without_noise("\n".join(lines))).split("\n") if lines else []
 
 
 def text_diff(before: str, after: str) -> dict[str, Any]:
     """The lines that only one text has, apart from names and metadata, in the form that `diff.text` gives."""
-    sides = list(map(_lines_in, (before, after), _unshared(before, after)))
-    shared = _shared(*sides)
-    old, new = (_bare(lines, shared) for lines in sides)
-    removed, added = _unmatched(old, new), _unmatched(new, old)
+    sides = _without_shared(*map(_lines_in, (before, after), _unshared(before, after)))
+    old, new = (_bare(side.texts) for side in sides)
+    removed, added = list(_unmatched(old, new)), list(_unmatched(new, old))
     # By how far through its text each line is, which keeps a line near the one that replaced it.
-    lengths = [text.count("\n") + 1 for text in (before, after)]
     edits = sorted(
-        (n / lengths[side], side, n) for side, numbers in enumerate((removed, added)) for n in numbers
+        (sides[side].numbers[at] / sides[side].total, side, at)
+        for side, positions in enumerate((removed, added))
+        for at in positions[:_MOST_ROWS]
     )
     rows = []
-    for _, side, n in edits[:_MOST_ROWS]:
-        line = clipped(without_noise(sides[side][n]), _LONGEST_LINE)
+    for _, side, at in edits[:_MOST_ROWS]:
+        n, line = sides[side].numbers[at], clipped(without_noise(sides[side].texts[at]), _LONGEST_LINE)
         numbers, shown = ([None, n + 1], [None, line]) if side else ([n + 1, None], [line, None])
         rows.append({"skipped": 0, "changed": True, "numbers": numbers, "texts": shown})
     note = (
         "To keep saving quick, this page compares only the text of this pass, which misses an op that just takes "
         "another operand. The full diff needs a kernel."
     )
-    if len(edits) > len(rows):
-        note += f" These are the first {len(rows)} of {len(edits):,} lines."
+    if (edited := len(removed) + len(added)) > len(rows):
+        note += f" These are the first {len(rows)} of {edited:,} lines."
     summary = f"{counted(len(added), 'line')} added, {len(removed):,} removed"
     return {"summary": summary, "note": note, "rows": rows, "page": 0, "pages": 1, "oneSided": True}

@@ -1,7 +1,7 @@
 """The sections that the inspector is made of."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -58,6 +58,10 @@ class SectionWriter(Panel):
         self._pictures: dict[str, tuple[str, Callable[[], Canvas]]] = {}
         # The chains of most values share their first links.
         self._link_text = lru_cache(maxsize=4096)(str)
+        # A saved page describes thousands of ops, with few types and lines between them.
+        self._value_sections: dict[Hashable, Details] = {}
+        self._own_names: dict[Op, str] = {}
+        self._layer_counts: dict[Value, int] = {}
         self._signature = {*view.report.program.inputs, *view.report.program.outputs}
 
     @property
@@ -69,9 +73,11 @@ class SectionWriter(Panel):
         op = drawn_as(thing)
         if isinstance(op, Value):
             return op.name
-        is_own = op in self._report.program.ops[op.index : op.index + 1]
-        variable = variable_of(op, self._graph.tree()) if is_own else ""
-        return f"{op_title(op)} → {variable}" if variable else op_title(op)
+        if op not in self._own_names and op in self._report.program.ops[op.index : op.index + 1]:
+            self._own_names[op] = " → ".join(
+                filter(None, [op_title(op), variable_of(op, self._graph.tree())])
+            )
+        return self._own_names.get(op) or op_title(op)
 
     def _where(self, op: Op, leaf: Node) -> str:
         """The groups around an op, and its layer unless the buttons that step through its copies give that."""
@@ -108,6 +114,16 @@ class SectionWriter(Panel):
         self._add_picture(details, heading, identity, layout_facts(type_, sharding), draw, runs=runs)
 
     def _add_value(self, details: Details, value: Value) -> None:
+        if value.elements or value.physical or (value.declared and value.declared.donated):
+            return self._write_value(details, value)
+        key = value.type, value.sharding, value.sharding and value.sharding.raw
+        if not (written := self._value_sections.get(key)):
+            self._write_value(written := Details(), value)
+            self._value_sections[key] = written
+        details.sections += written.sections
+        details.pictures += written.pictures
+
+    def _write_value(self, details: Details, value: Value) -> None:
         sharding = value.sharding
         raw = sharding.raw if sharding else ""
         details.add("type", runs=type_runs(value), spec=sharding and str(sharding), raw=clipped(raw, 2000))
@@ -252,14 +268,16 @@ class SectionWriter(Panel):
                 }
                 for d in range(len(value.shape or ()))
             ]
-            layers = len(in_every_layer(value, self._report.program))
+            if value not in self._layer_counts:
+                alike = in_every_layer(value, self._report.program)
+                self._layer_counts |= dict.fromkeys(alike, len(alike))
             details.add(
                 "whatIf",
                 "What if",
                 select=self._identify(value),
                 dims=dims,
                 axes=list(mesh.shape),
-                layers=layers,
+                layers=self._layer_counts[value],
             )
 
 

@@ -28,6 +28,7 @@ class Panel:
         self._view = view
         self._report = view.report
         self._identify = view.selections.identify
+        self._known_places: dict[tuple[str, int], Json] = {}
 
     def saved_requests(self) -> list[Request]:
         """The requests whose answers a saved page always holds.
@@ -44,6 +45,16 @@ class Panel:
         return iter(())
 
     def _places(self, sources: Iterable[Source]) -> list[Json]:
-        return [
-            {"label": place_label(s), "code": code_at(s)[:200], "select": self._identify(s)} for s in sources
-        ]
+        return [dict(self._place(source.file, source.line)) for source in sources]
+
+    def _place(self, file: str, line: int) -> Json:
+        """Kept, since reading a line looks at its file again."""
+        if (file, line) not in self._known_places:
+            source = Source(file, line)
+            place = {
+                "label": place_label(source),
+                "code": code_at(source)[:200],
+                "select": self._identify(source),
+            }
+            self._known_places[file, line] = place
+        return self._known_places[file, line]

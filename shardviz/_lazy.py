@@ -34,7 +34,7 @@ class Stream(Generic[T]):
 
     def __init__(self, make: Callable[[], Iterable[T]]) -> None:
         # Why the items ended early. It is raised to each reader that gets there.
-        self.error: Exception | None = None
+        self._error: Exception | None = None
         self._items: list[T] = []
         self._has_ended = False
         self._changed = threading.Condition()
@@ -47,7 +47,7 @@ class Stream(Generic[T]):
                     self._items.append(item)
                     self._changed.notify_all()
         except Exception as error:
-            self.error = error
+            self._error = error
         finally:
             with self._changed:
                 self._has_ended = True
@@ -64,8 +64,8 @@ class Stream(Generic[T]):
                 break
             given += len(new)
             yield from new
-        if self.error:
-            raise self.error
+        if self._error:
+            raise self._error
 
 
 _pauses = 0

@@ -88,7 +88,7 @@ class ChosenCompiler:
 
         Only a worker will do: in this process, the user may have registered late passes.
         """
-        is_large = len(self.lowering.payload) >= _LARGE_MODULE_BYTES
+        is_large = len(self.lowering.payload) >= _LARGE_MODULE_BYTES and self.lowering.device_count > 1
         return is_large and self.backend == "cpu" and not self.in_process
 
     @property

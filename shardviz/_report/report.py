@@ -117,7 +117,12 @@ class Report:
             >>> next(step for step in report.steps if step.name == "spmd-partitioning")
             Step(spmd-partitioning: xla, changed)
         """
-        return list(coming_steps(self))
+        try:
+            return list(coming_steps(self))
+        except Exception:
+            # The next use tries again. Until now, all who asked have shared the one failure.
+            self._steps = None
+            raise
 
     @property
     def collectives(self) -> list[Collective]:
@@ -396,10 +401,10 @@ def analysis_of(report: Report) -> Analysis:
 
 
 def coming_steps(report: Report) -> Iterable[Step]:
-    """`report.steps`, each as soon as it is known. This starts the work, or starts it again if it has failed."""
+    """`report.steps`, each as soon as it is known. This starts the work."""
     stages, given = report._stages, report._stages.given
     with _starting_steps:
-        if report._steps is None or report._steps.error:
+        if report._steps is None:
             report._steps = Stream(
                 lambda: every_step(given) if isinstance(given, IfrtProgram) else steps_of(stages)
             )

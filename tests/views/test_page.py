@@ -39,7 +39,10 @@ def test_a_page_has_every_pass_whether_or_not_they_were_known_before(size, tmp_p
 
 
 def test_a_page_whose_passes_cannot_be_had_says_why_and_has_the_rest(monkeypatch, tmp_path):
-    def refuse(_):
+    tries = []
+
+    def refuse(stages):
+        tries.append(stages)
         raise sv.ShardvizError("The temporary folder is full.")
 
     function, args = PROGRAMS["small"]()
@@ -47,4 +50,4 @@ def test_a_page_whose_passes_cannot_be_had_says_why_and_has_the_rest(monkeypatch
     monkeypatch.setattr(Stages, "with_every_pass", refuse)
     answers = saved_answers(report, tmp_path / "page.html")
     assert answers["passes.timeline{}"] == {"error": "The temporary folder is full."}
-    assert answers["graph.view{}"]["result"]["nodes"]
+    assert answers["graph.view{}"]["result"]["nodes"] and len(tries) == 1

@@ -21,7 +21,7 @@ def _compiled(layers: int, hardware: str) -> Stages:
 
 
 def _seconds_for_a_new_report(stages: Stages) -> float:
-    """Its modules are read, as they are for the findings, before the clock starts."""
+    """Its modules are read, as they are for the collectives, before the clock starts."""
     report = sv.Report(Stages(stages.given, stages.job, compiler=stages.compiler, hardware=stages.hardware))
     _ = report.collectives
     # A full collection of the report takes as long as these analyses, and would fall into some of them.

@@ -26,7 +26,8 @@ def _at_48_layers() -> Iterator[Figure]:
     function, args = build(48)
     report = sv.explore(function, *args)
     report._repr_mimebundle_()
-    _ = report.findings
+    # The views are timed with their marks, once the compile is over.
+    _ = report.findings, report.collectives, report.warnings
 
     def view(**params: Any) -> Any:
         return report.explorer._handle("graph.view", params)

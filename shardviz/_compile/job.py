@@ -59,7 +59,7 @@ class Job:
     def start(cls, compiler: Compiler, until: Stage = Stage.FINISHED, passes: str = KEY_PASSES) -> "Job":
         """Compiles as far as `until`, with a dump after each pass that the pattern `passes` matches."""
         job = cls()
-        folder = job._folder = ScratchFolder(passes)
+        folder = job._folder = ScratchFolder()
         if passes == EVERY_PASS:
             job._poll_seconds = _EVERY_PASS_POLL_SECONDS
         request = DumpRequest(str(folder.path), passes, partition_only=until <= Stage.PARTITIONED)
@@ -160,10 +160,8 @@ class Job:
         """How long a compile that is no longer needed may run on, so that its worker need not start again."""
         if self._under_way is None:
             return 0
-        is_long = (
-            self._latest or 0
-        ) >= Stage.FUSED and time.monotonic() - self._under_way > _LONG_PASSES_SECONDS
-        return 0 if is_long else _GRACE_SECONDS
+        is_long = time.monotonic() - self._under_way > _LONG_PASSES_SECONDS
+        return 0 if is_long and self._latest in (Stage.FUSED, Stage.OPTIMIZED) else _GRACE_SECONDS
 
     def _note_end(self, compiled: Future[Outcome], until: Stage) -> None:
         if (self._latest or 0) >= until:

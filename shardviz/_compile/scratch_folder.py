@@ -23,8 +23,7 @@ _LAST_PASSES = {Stage.FUSED: DONATION_PASS, Stage.PARTITIONED: "spmd-partitionin
 class ScratchFolder:
     """Tells from XLA's files how far the compile is. When it closes, they move into memory, compressed."""
 
-    def __init__(self, passes: str) -> None:
-        """`passes` is the pattern of those that will be dumped."""
+    def __init__(self) -> None:
         try:
             if (free := shutil.disk_usage(tempfile.gettempdir()).free) < _LEAST_ROOM:
                 raise OSError(f"it has only {byte_size(free)} free")
@@ -33,9 +32,6 @@ class ScratchFolder:
             raise ShardvizError(
                 f"The compiler's dumps cannot go into the temporary folder: {error}. Make room, or set TMPDIR."
             ) from None
-        self._last_passes = {
-            stage: name for stage, name in _LAST_PASSES.items() if stage != Stage.FUSED or name in passes
-        }
         self._lock = threading.Lock()
         self._kept: dict[Path, Text] = {}
         self._wanted: set[Path] = set()
@@ -49,7 +45,7 @@ class ScratchFolder:
         for name in names:
             if name.endswith("after_optimizations.txt") and self._options_follow(name, names):
                 return Stage.OPTIMIZED
-        for stage, last_pass in self._last_passes.items():
+        for stage, last_pass in _LAST_PASSES.items():
             if known == stage:
                 return None
             if any(f".after_{last_pass}." in name and _is_whole_module(self.path / name) for name in names):

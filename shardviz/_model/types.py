@@ -100,7 +100,14 @@ class ArrayType:
         return math.prod(size or 0 for size in self.shape)
 
     def bytes(self, sharding: Sharding | None = None) -> int | None:
-        count, bits = self.elements(sharding), bits_of(self.dtype)
+        return self._bytes_of(self.elements(sharding)) if sharding else self._all_bytes
+
+    @cached_property
+    def _all_bytes(self) -> int | None:
+        return self._bytes_of(self._all_elements)
+
+    def _bytes_of(self, count: int | None) -> int | None:
+        bits = bits_of(self.dtype)
         return None if count is None or bits is None else -(-count * bits // 8)
 
 

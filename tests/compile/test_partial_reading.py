@@ -12,7 +12,6 @@ from shardviz._compile.stages import Stages
 from shardviz._parse.hlo import Precedent, read_hlo
 from shardviz._parse.hlo_outline import Outlined
 from shardviz._report.report import Report, stages_of
-from shardviz._xla.outcome import KEY_PASSES
 from tests.programs import case_report, nested_report, transformer_report
 
 REPORTS = {
@@ -118,7 +117,7 @@ ENTRY %main () -> f32[] {{
 
 def test_propagation_is_over_only_when_its_dump_is_whole():
     text = stages_of(nested_report()).dumps().shardy["after_propagation"]()
-    folder = ScratchFolder(KEY_PASSES)
+    folder = ScratchFolder()
     path = folder.path / "shardy" / "module_0000.f" / "02.after_propagation.mlir"
     try:
         assert folder.stage_after(None) is None

@@ -90,7 +90,7 @@ def kernels_of(entry: Region, offloading: Offloading, is_compiled: bool) -> Body
         raise NoEstimate
     builder, body = _Builder(offloading, is_compiled), Body()
     arguments = [_fresh(argument, body) for argument in entry.arguments]
-    body.arguments = list(_leaves(arguments))
+    body.arguments = _leaves(arguments)
     for position, array in enumerate(body.arguments):
         array.on_host |= position in offloading.inputs
     builder.fill(body, entry, arguments)
@@ -104,15 +104,13 @@ def _inlined_size(region: Region, sizes: dict[Region, int]) -> int:
     return sizes[region]
 
 
-def _leaves(tree: Tree) -> Iterator[Array]:
+def _leaves(tree: Tree) -> list[Array]:
     if isinstance(tree, Array):
-        yield tree
-    else:
-        for branch in tree:
-            if isinstance(branch, Array):
-                yield branch
-            else:
-                yield from _leaves(branch)
+        return [tree]
+    leaves: list[Array] = []
+    for branch in tree:
+        leaves += (branch,) if isinstance(branch, Array) else _leaves(branch)
+    return leaves
 
 
 def _shaped_like(tree: Tree, leaves: Iterator[Array]) -> Tree:
@@ -141,7 +139,7 @@ class _Builder:
         self._trees: dict[Value, Tree] = {}
 
     def fill(self, body: Body, region: Region, arguments: Sequence[Tree]) -> None:
-        body.returned = list(_leaves(self._inline(region, arguments, body)))
+        body.returned = _leaves(self._inline(region, arguments, body))
         self._finish(body)
 
     def _finish(self, body: Body) -> None:
@@ -179,7 +177,7 @@ class _Builder:
             return [operands]
         if role in _INLINED and op.regions:
             return self._inline(op.regions[0], operands, body)
-        reads = list(_leaves(operands))
+        reads = _leaves(operands)
         if role == "custom-call" and placement(op) == "device" and not any(a.on_host for a in reads):
             return operands
         if role == "while" and op.regions:
@@ -207,7 +205,7 @@ class _Builder:
             reads[index] = _moved_to_host(op, reads[index], body)
         kernel = Kernel(op, list(dict.fromkeys(reads)))
         results = [_fresh(result, body, kernel) for result in op.results]
-        kernel.results = list(_leaves(results))
+        kernel.results = _leaves(results)
         if op.role == "opt-barrier":
             for index, (result, operand) in enumerate(zip(kernel.results, reads)):
                 if index not in moved:
@@ -221,12 +219,12 @@ class _Builder:
         return results
 
     def _loop(self, op: Op, operands: list[Tree], outer: Body) -> list[Tree]:
-        initial, body = list(_leaves(operands)), Body()
+        initial, body = _leaves(operands), Body()
         arguments = [_fresh(argument, body) for argument in op.regions[-1].arguments]
-        body.arguments = list(_leaves(arguments))
+        body.arguments = _leaves(arguments)
         for argument, first in zip(body.arguments, initial):
             argument.on_host = first.on_host
-        body.returned = list(_leaves(self._inline(op.regions[-1], arguments, body)))
+        body.returned = _leaves(self._inline(op.regions[-1], arguments, body))
         repeats = _repeated_stacks(initial, body)
         for index in repeats:
             body.returned[index] = body.arguments[index]
@@ -289,7 +287,8 @@ def _drop_unused(body: Body) -> None:
     needed = {array.maker for array in body.returned}
     for kernel in reversed(body.kernels):
         if kernel in needed:
-            needed.update(array.maker for array in kernel.reads)
+            for array in kernel.reads:
+                needed.add(array.maker)
     body.kernels = [kernel for kernel in body.kernels if kernel in needed]
 
 
@@ -301,6 +300,7 @@ def _fuse(body: Body) -> None:
             uses[array] = uses.get(array, 0) + 1
         if kernel.op.role in _UNFUSED:
             in_memory.update(kernel.reads)
+    unfused = []
     for kernel in body.kernels:
         reads: dict[Array, None] = {}
         for array in kernel.reads:
@@ -309,9 +309,12 @@ def _fuse(body: Body) -> None:
             else:
                 reads.update(dict.fromkeys(array.maker.reads))
         kernel.reads = list(reads)
-        if len(kernel.results) == 1 and (result := kernel.results[0]) not in in_memory:
-            result.is_stored = not _is_fused(kernel, result, uses.get(result, 0))
-    body.kernels = [kernel for kernel in body.kernels if all(a.is_stored for a in kernel.results)]
+        result = kernel.results[0] if len(kernel.results) == 1 else None
+        if result and result not in in_memory and _is_fused(kernel, result, uses.get(result, 0)):
+            result.is_stored = False
+        else:
+            unfused.append(kernel)
+    body.kernels = unfused
 
 
 def _is_fused(kernel: Kernel, result: Array, uses: int) -> bool:
@@ -323,5 +326,7 @@ def _is_fused(kernel: Kernel, result: Array, uses: int) -> bool:
         return False
     # As XLA does, compare the bytes moved: each user reads the operands, or one kernel writes the result
     # for all of them to read.
+    if uses <= 1:
+        return True
     read = sum(min(array.bytes, 2 * result.bytes) for array in reads)
     return uses * read <= read + (1 + uses) * result.bytes

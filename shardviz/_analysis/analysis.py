@@ -85,9 +85,6 @@ class Analysis:
 
     @once
     def collectives(self) -> list[Collective]:
-        return self._find_collectives()
-
-    def _find_collectives(self) -> list[Collective]:
         # Transfers first: their dump is ready long before the compiled module.
         transfers = self.all_transfers
         compiled = self.optimized or self.stages.partitioned
@@ -214,8 +211,9 @@ class _Fused(Analysis):
     def optimized(self) -> Program | None:
         return self.stages.read_fused() or self._whole.optimized
 
-    def _find_collectives(self) -> list[Collective]:
-        found = super()._find_collectives()
+    @once
+    def collectives(self) -> list[Collective]:
+        found = super().collectives
         self._whole._collectives_when_fused = _counted(found)
         return found
 

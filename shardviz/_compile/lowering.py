@@ -17,7 +17,7 @@ from .gpu_targets import gpu_target, why_no_gpu_compiler
 from .hardware import Hardware, recognised
 
 _UNKNOWN_KERNEL = re.compile(r"(?i)\bFFI\b|custom.?call")
-# About 10,000 ops. For fewer, XLA's last passes take a second at most, which is not worth a second reading.
+# About 10,000 ops. For fewer, the wait for XLA's last passes is too short to be worth a second reading.
 _LARGE_MODULE_BYTES = 1 << 19
 
 

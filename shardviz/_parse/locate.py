@@ -122,8 +122,7 @@ class _Walk:
 
     def drain(self) -> None:
         while self.pending:
-            value, other = self.pending.pop()
-            (chain, op), (other_chain, other_op) = _markers(value), _markers(other)
+            (chain, op), (other_chain, other_op) = map(_markers, self.pending.pop())
             for roles in _PAIRED_MARKERS if chain and other_chain else ():
                 ours, theirs = ([m for m in side if m.role in roles] for side in (chain, other_chain))
                 for marker, other_marker in zip(ours, theirs):

@@ -12,10 +12,6 @@ from .mlir_types import read_type
 
 _KINDS = "|".join(sorted(COLLECTIVES))
 _HLO_COLLECTIVE = re.compile(rf" ({_KINDS})(-start)?\(")
-# The same from its last dash on. A search is fast if it starts with a character that is rare.
-_HLO_COLLECTIVE_END = re.compile(
-    rf"-(?:start|{'|'.join(kind.rpartition('-')[2] for kind in sorted(COLLECTIVES))})\("
-)
 _MLIR_COLLECTIVE = re.compile(rf'= "?(?:stablehlo|sdy)\.(?:{_KINDS.replace("-", "_")})\b')
 _OP_LINE = re.compile(r"\n[ \t]+(?:ROOT )?%[\w.$:, %-]+ = ")
 _ENDS_IN_TYPE = re.compile(r".*(tensor<[^>]*>)\)?\n")
@@ -47,8 +43,7 @@ def size_of(text: str) -> Size:
 
 def _hlo_results(text: str) -> list[int]:
     sizes = []
-    ends = _HLO_COLLECTIVE_END.finditer(text)
-    for found in filter(None, (_HLO_COLLECTIVE.match(text, text.rfind(" ", 0, end.start())) for end in ends)):
+    for found in _HLO_COLLECTIVE.finditer(text):
         with suppress(ShardvizError):
             shape = text[text.rfind("\n", 0, found.start()) : found.start()].partition(" = ")[2]
             sizes.append(_result_bytes(shape, bool(found[2]) and found[1] != "all-reduce"))

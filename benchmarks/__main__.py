@@ -32,6 +32,7 @@ for name in sys.argv[1:] or [
     "peaks",
     "search",
     "dry_run",
+    "profiles",
 ]:
     # Otherwise one group would pay for freeing the reports of the group before it.
     gc.collect()

@@ -16,6 +16,7 @@ import shardviz as sv
 from shardviz._analysis.cost.network import Network
 from shardviz._analysis.cost.op_costs import MatmulShape
 from shardviz._analysis.cost.roofline import Load, launch_seconds, roofline
+from shardviz._analysis.cost.step import StepCost
 from shardviz._analysis.cost.wire import ring_bytes
 from shardviz._compile.placement import Placement
 from shardviz._parse.attributes.operations import Precision
@@ -139,15 +140,19 @@ def collectives() -> Iterator[Timed]:
         yield f"collectives across hosts, {hardware.name}", ours, float(row["us"]) / 1e6
 
 
-def traced_kernels() -> Iterator[Timed]:
-    """Each kernel of the two traces. The time of a collective there includes waiting for the slowest device."""
+def traces() -> Iterator[tuple[str, StepCost, dict[str, float]]]:
+    """Each of the two traces: its name, its estimate, and the measured seconds of one run of each op."""
     for name, hardware in _TRACES.items():
         module = Path(os.environ["SHARDVIZ_CORPUS"], "profiles", name, "optimized.hlo.pb.gz")
         step = core_of(sv.explore(module).on(hardware)).analysis.cost
         assert step
-        measured = {
-            row["hlo_op"]: float(row["median_us"]) / 1e6 for row in _rows("profiles", name, "op_times.csv")
-        }
+        rows = _rows("profiles", name, "op_times.csv")
+        yield name, step, {row["hlo_op"]: float(row["median_us"]) / 1e6 for row in rows}
+
+
+def traced_kernels() -> Iterator[Timed]:
+    """Each kernel of the two traces. The time of a collective there includes waiting for the slowest device."""
+    for name, step, measured in traces():
         step.schedule_of(step.work.graph.entry)
         for kernel, demand in step.demands.items():
             if demand.seconds and kernel in step.by_kernel and kernel.op.name in measured:

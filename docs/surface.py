@@ -12,8 +12,8 @@ from shardviz._analysis.provenance import Chain, Why
 from shardviz._ifrt.program import IfrtProgram
 from shardviz._lazy import once
 from shardviz._model.types import ArrayType
+from shardviz._profile.profile import DeviceTime, Event, OpTime, Profile
 from shardviz._report.changes import Changes
-from shardviz._run.measuring.profile import DeviceTime, Event, OpTime, Profile
 from shardviz._run.measuring.statistics import Ratio
 from shardviz._run.results import Output, Result
 from shardviz._search.candidate import Candidate
@@ -49,20 +49,21 @@ _PUBLIC_MEMBERS = {
     Fix: "text report",
     sv.Ranking: "notes start best front verdict compare",
     Chain: "origin ops source",
-    Changes: "specs seconds peak fits wire_bytes input_bytes traffic hardware shardings collectives fixed introduced",
+    Changes: "specs seconds peak fits wire_bytes input_bytes traffic hardware shardings collectives fixed introduced "
+    "measured lines",
     Estimate: "seconds range compute communication exposed flops repeated_flops wire_bytes utilization summary "
     "unpriced assumptions",
     IfrtProgram: "atom",
-    OpTime: "name seconds collective source",
+    OpTime: "name seconds exposed collective source",
     Output: "name verdict reason absolute_error relative_error index devices nan_mismatches infinity_mismatches "
     "resolution",
-    Profile: "events devices ops lines",
+    Profile: "seconds idle events devices ops lines",
     Result: "verdict outputs replicas_agree seconds spread samples ratio compile_seconds estimate profile report "
     "error notes",
     sv.Comparison: "",
     sv.Hardware: "name memory memory_fraction usable_memory memory_bandwidth flops dtype_speed vector_flops efficiency "
     "host_bandwidth devices_per_host "
-    "devices_per_slice link_bandwidth link_latency network_bandwidth network_latency xla_flags",
+    "devices_per_slice link_bandwidth link_latency network_bandwidth network_latency xla_flags note",
     sv.Mesh: "shape axis_names size device_ids",
     sv.Op: "name kind operands results attributes source",
     sv.Program: "format name ops inputs outputs meshes modules warnings text to_graphviz to_svg to_hlo to_stablehlo",

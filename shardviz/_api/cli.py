@@ -49,6 +49,9 @@ _HardwareName = Annotated[str | None, typer.Option(help="The accelerator to answ
 _Against = Annotated[
     Path | None, typer.Option(help="A report's JSON. With --check, fail only on what is new or has grown.")
 ]
+_ProfilePath = Annotated[
+    Path | None, typer.Option(help="A profile of the real run, to lay its times beside the predicted ones.")
+]
 _Tolerance = Annotated[
     str, typer.Option(help="How much a figure may grow against the baseline, as 10% or 0.1.")
 ]
@@ -56,7 +59,9 @@ _Tolerance = Annotated[
 
 @app.command()
 def report(
-    path: Annotated[Path, typer.Argument(help="A program in any form that sv.load reads, or a dump folder.")],
+    path: Annotated[
+        Path, typer.Argument(help="A program in any form that sv.load reads, a dump folder, or a profile.")
+    ],
     output: _Output = None,
     as_json: _Json = False,
     check: Annotated[
@@ -65,6 +70,7 @@ def report(
     ] = False,
     module: Annotated[str | None, typer.Option(help="Which of several modules, by position or name.")] = None,
     hardware: _HardwareName = None,
+    profile: _ProfilePath = None,
     against: _Against = None,
     tolerance: _Tolerance = f"{DEFAULT_TOLERANCE:.0%}",
 ) -> None:
@@ -78,6 +84,7 @@ def report(
         if chosen is None and baseline and path.is_dir():
             chosen = baseline.name
         found = start_report(path, (), {"module": chosen}, chip)
+        found = found.with_profile(profile) if profile else found
         worse = regressions(baseline, SavedReport.of(as_dict(found)), allowed) if baseline else None
         if output:
             found.public.save(output)
@@ -112,6 +119,7 @@ def dry_run(
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 on a problem, 3 if it cannot tell.")
     ] = False,
+    profile: _ProfilePath = None,
     against: _Against = None,
     tolerance: _Tolerance = f"{DEFAULT_TOLERANCE:.0%}",
     protect_files: Annotated[
@@ -135,6 +143,8 @@ def dry_run(
         simulate_devices(devices, chip)
         with _printing_to_stderr() if as_json else nullcontext():
             job = run_dry(script if is_module else Path(script).name, program, chip, steps, protect_files)
+        if profile and job.main:
+            job.main.report = job.main.report.with_profile(profile)
         is_comparable = job.main and not job.error
         worse = (
             regressions(baseline, SavedReport.of(job_dict(job)), allowed)

@@ -34,7 +34,7 @@ def explore(
 
     Args:
         target: A function; JAX's `Traced`, `Lowered`, `Compiled` or `Exported`; a folder that `--xla_dump_to`
-            wrote; or anything else that `load` takes.
+            or `jax.profiler.trace` wrote; or anything else that `load` takes.
         *args: What the function would be called with. A `jax.ShapeDtypeStruct` with a `sharding` stands for an
             array and takes no memory, so a model of any size can be explored.
         **kwargs: The function's keyword arguments. For a file or a folder, `module=` as in `load`.

@@ -15,6 +15,7 @@ from .._errors import ShardvizError
 from .._hooks import Displayed
 from .._model import Op, Program, Sharding, Value
 from .._passes.step import Step
+from .._profile.profile import Profile
 from .._report.changes import Changes
 from .._report.core import HoldsCore, ReportCore
 from .._report.summary import as_dict, as_text
@@ -121,6 +122,61 @@ class Report(HoldsCore, Displayed):
             True
         """
         return self._core.estimate
+
+    @property
+    def measured(self) -> Profile | None:
+        """The times of a real call, for a report of a profile or from `with_profile`. Otherwise `None`.
+
+        Examples:
+            >>> report.measured is None
+            True
+        """
+        return self._core.measured.profile if self._core.measured else None
+
+    def with_profile(self, profile: str | os.PathLike[str], *, module: int | str | None = None) -> "Report":
+        """Lays the times of a real run on this program, beside the predicted ones.
+
+        Args:
+            profile: The folder that `jax.profiler.trace` wrote, or an `.xplane.pb` from it.
+            module: Which of the profile's programs this is, by position or name. By default its namesake.
+
+        Returns:
+            A new report, for the profile's hardware, which has `measured` and weighs its findings by that.
+
+        Raises:
+            ShardvizError: If the profile is of another program, or lacks the program's HLO.
+
+        Examples:
+            >>> def activation(a):
+            ...     return jnp.tanh(a)
+            >>> step, a = jax.jit(activation), jnp.ones((1024, 256), device=rows)
+            >>> with jax.profiler.trace("profile"):
+            ...     for _ in range(3):
+            ...         a = step(a).block_until_ready()
+            >>> sv.explore(step, a).with_profile("profile").measured
+            Profile(1 ops on 8 devices)
+        """
+        if not isinstance(profile, str | os.PathLike):
+            raise ShardvizError(
+                f"`with_profile` takes the path of a profile, not a {type(profile).__name__}."
+            )
+        return self._core.with_profile(Path(profile).expanduser(), module).public
+
+    def calibrated(self) -> Hardware:
+        """Fits the hardware's figures to `measured`, so that a small run sharpens the estimate of a large one.
+
+        Returns:
+            A `Hardware` for `on` and `simulate_devices`. Its `note` says which figures the run could not inform.
+
+        Raises:
+            ShardvizError: If the report has no profile, or one of CPU devices.
+
+        Examples:
+            >>> report.calibrated()
+            Traceback (most recent call last):
+            shardviz.ShardvizError: This report has no profile. ...
+        """
+        return self._core.calibrated()
 
     @property
     def warnings(self) -> list[str]:

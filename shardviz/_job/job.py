@@ -105,7 +105,7 @@ class DryJob:
         main = self.main.report
         use = copy.copy(((self.fullest and self.fullest.program) or self.main).report.analysis.memory)
         use.peak = self.peak if self.error is None or (self.peak or 0) > (use.capacity or 0) else None
-        whole = ReportCore(main.compile, main.subject, analysis=main.analysis)
+        whole = ReportCore(main.compile, main.subject, analysis=main.analysis, measured=main.measured)
         whole.memory = Memory(main.program, use)
         whole.findings = self.findings
         return whole
@@ -116,7 +116,7 @@ class DryJob:
         if self.main is None:
             return None
         main = self.main.report
-        shown = ReportCore(main.compile, main.subject, analysis=main.analysis)
+        shown = ReportCore(main.compile, main.subject, analysis=main.analysis, measured=main.measured)
         shown.job = self
         return shown
 

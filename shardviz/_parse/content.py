@@ -11,41 +11,42 @@ from .._limits import MAX_INPUT_BYTES
 from .._words import byte_size
 
 
-def check_size(size: int) -> None:
-    if size > MAX_INPUT_BYTES:
+def check_size(size: int, limit: int | None = None) -> None:
+    """Refuses an input that is past a limit, by default that of a program."""
+    if size > (limit or MAX_INPUT_BYTES):
+        advice = "" if limit else " Pass large constants to the function as arguments, or lower fewer layers."
         raise ShardvizError(
-            f"The input is larger than the limit of {byte_size(MAX_INPUT_BYTES)}, decompressed. Pass large "
-            "constants to the function as arguments, or lower fewer layers."
+            f"The input is larger than the limit of {byte_size(limit or MAX_INPUT_BYTES)}, decompressed.{advice}"
         )
 
 
-def file_content(path: Path) -> bytes:
+def file_content(path: Path, limit: int | None = None) -> bytes:
     try:
-        check_size(path.stat().st_size)
+        check_size(path.stat().st_size, limit)
         with path.open("rb") as stream:
-            return decompressed(_bounded(stream))
+            return decompressed(_bounded(stream, limit), limit)
     except FileNotFoundError:
         raise ShardvizError(f"There is no such file or folder: {path}. Check the path.") from None
     except (OSError, ValueError) as error:
         raise ShardvizError(f"Cannot read {str(path)[:200]}: {getattr(error, 'strerror', error)}.") from None
 
 
-def decompressed(data: bytes) -> bytes:
-    check_size(len(data))
+def decompressed(data: bytes, limit: int | None = None) -> bytes:
+    check_size(len(data), limit)
     if not data.startswith(b"\x1f\x8b"):
         return data
     try:
-        return _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)))
+        return _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
     except (OSError, EOFError, zlib.error) as error:
         raise ShardvizError(f"The gzip data is damaged or cut off ({error}). Copy the file again.") from None
 
 
-def _bounded(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+def _bounded(stream: IO[bytes] | gzip.GzipFile, limit: int | None) -> bytes:
     """Reads a stream to its end, and raises as soon as it is past the size limit."""
     chunks: list[bytes] = []
     while chunk := stream.read(1 << 24):
         chunks.append(chunk)
-        check_size(sum(map(len, chunks)))
+        check_size(sum(map(len, chunks)), limit)
     return b"".join(chunks)
 
 

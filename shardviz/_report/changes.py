@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._analysis.matching import match_ops, match_values
 from .._analysis.rules import Finding
 from .._compile.hardware import Hardware
-from .._model import Program
+from .._model import Program, Source
+from .._model.source import file_label
 from .._words import byte_size, counted, duration
 from .costs import Costs
 from .finding_identity import unmatched
 
-_MOST_SPECS = 6
+_MOST_SPECS, _MOST_LINES = 6, 10
 
 
 class ChangedFigure(NamedTuple):
@@ -46,6 +47,8 @@ class Changes:
         collectives: Both counts of each sort of collective whose count changed, such as `"all-gather over data"`.
         fixed: The findings that are gone.
         introduced: The findings that are new.
+        measured: The measured time of one call, where both reports have a profile.
+        lines: For those, both measured times of each line whose time changed, with the largest slowdown first.
 
     Examples:
         >>> changes = report.what_if({"stack": P(None, "data")}).changes
@@ -66,6 +69,20 @@ class Changes:
     wire_bytes: tuple[int | None, int | None] = (None, None)
     fits: tuple[bool | None, bool | None] = (None, None)
     hardware: tuple[Hardware | None, Hardware | None] = (None, None)
+    measured: tuple[float | None, float | None] = (None, None)
+    lines: dict[Source, tuple[float, float]] = field(default_factory=dict)
+
+    def measured_lines(self) -> list[str]:
+        """Returns what two profiles say, as lines of text. Empty unless both reports have one."""
+        if None in self.measured:
+            return []
+        lines = [
+            f"  {'Slower' if new > old else 'Faster'}: {file_label(source.file)}:{source.line}, "
+            f"{duration(old)} → {duration(new)}"
+            for source, (old, new) in self.lines.items()
+        ]
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = []
+        return [f"  Step time (measured): {' → '.join(map(duration, self.measured))}", *lines]
 
     def figures(self) -> list[ChangedFigure]:
         """Returns the figures in words, the most telling first. The time is left out where neither has one."""
@@ -86,6 +103,7 @@ class Changes:
         return "\n".join([
             *([f"On {after or 'no hardware'}, against {before or 'no hardware'}:"] if before != after else []),
             *specs,
+            *self.measured_lines(),
             *(
                 f"  {f.name}{' (estimated)' if f.name == 'Step time' else ' per device'}: {f.before} → {f.after}"
                 for f in self.figures()
@@ -139,5 +157,6 @@ def changes_between(
         {key: (old[key], new[key]) for key in old | new if old[key] != new[key]},
         fixed=fixed,
         introduced=introduced,
+        lines={},
         **{name: (getattr(before.costs, name), getattr(after.costs, name)) for name in figures},
     )

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .._analysis.analysis import Analysis
@@ -29,9 +30,16 @@ from .._lazy import Stream, once
 from .._model import Mesh, Program
 from .._passes.step import Step
 from .._passes.timeline import steps_of
+from .._profile.calibration import calibrated
+from .._profile.comparison import changed_lines
+from .._profile.observations import caveats
+from .._profile.pairing import Measurement
+from .._profile.recording import Recording
 from .._words import code_list
 from .changes import Changes, Compared, changes_between, resharded
 from .costs import Costs
+from .from_profiles import hardware_for, pair
+from .modules import Choice
 from .subject import Subject
 
 if TYPE_CHECKING:
@@ -57,6 +65,7 @@ class ReportCore:
         subject: What was compiled. None if the compile happened elsewhere, or there was none.
         origin: The report that this one was made from.
         analysis: The analysis of the compile, if there is one already.
+        measured: A profile that has been laid on that analysis.
     """
 
     def __init__(
@@ -65,8 +74,9 @@ class ReportCore:
         subject: Subject | None = None,
         origin: Origin | None = None,
         analysis: Analysis | None = None,
+        measured: Measurement | None = None,
     ) -> None:
-        self.compile, self.subject, self.origin = compile, subject, origin
+        self.compile, self.subject, self.origin, self.measured = compile, subject, origin, measured
         self.stages = compile.stages if isinstance(compile, IfrtPipeline) else compile
         self.hardware = self.stages.hardware
         # The widget that shows this report, while it is open.
@@ -125,12 +135,14 @@ class ReportCore:
     def findings(self) -> list[Finding]:
         if isinstance(self.compile, IfrtPipeline):
             return self.compile.findings
-        return [replace(found, _find_fix=partial(find_fix, self)) for found in find_findings(self.analysis)]
+        findings = find_findings(self.analysis, self.measured.prices if self.measured else None)
+        return [replace(found, _find_fix=partial(find_fix, self)) for found in findings]
 
     @property
     def warnings_so_far(self) -> list[str]:
         """The warnings that are known without waiting."""
-        return [*self.program.warnings, *self.compile.missing]
+        measured = caveats(self.measured) if self.measured else ()
+        return [*self.program.warnings, *self.compile.missing, *measured]
 
     @property
     def warnings(self) -> list[str]:
@@ -208,7 +220,13 @@ class ReportCore:
             Compared(report.costs, report.findings, [(c.kind, c.axes) for c in report.collectives])
             for report in (earlier, self)
         )
-        return changes_between(before, after, specs, resharded(earlier.program, self.program, one_lowering))
+        changes = changes_between(
+            before, after, specs, resharded(earlier.program, self.program, one_lowering)
+        )
+        if earlier.measured and self.measured:
+            changes.measured = earlier.measured.profile.seconds, self.measured.profile.seconds
+            changes.lines = changed_lines(earlier.measured, self.measured)
+        return changes
 
     def provisional(self) -> "ReportCore":
         """The report as far as the partitioned module gives it, long before the compile ends.
@@ -252,7 +270,29 @@ class ReportCore:
         report = self.for_hardware(as_hardware(hardware))
         with report.stages.cancelled_on_interrupt():
             _ = report.program
+            if self.measured and report.hardware and self.measured.ran_on(report.hardware):
+                report.measured = self.measured.laid_on(report.analysis)
         return report
+
+    def with_profile(self, path: Path, module: Choice = None) -> "ReportCore":
+        """The report with a profile's times, and for the profile's hardware."""
+        if isinstance(self.compile, IfrtPipeline):
+            raise ShardvizError(
+                "A profile is of one program. Lay it on the report of one of the pipeline's atoms."
+            )
+        recording = Recording(path)
+        hardware = hardware_for(recording, self.hardware)
+        base = self if hardware == self.hardware else self.for_hardware(hardware)
+        measured = pair(recording, base.analysis, module)
+        return ReportCore(base.compile, base.subject, self.origin, base.analysis, measured)
+
+    def calibrated(self) -> Hardware:
+        """The report's hardware, fitted to its profile."""
+        if self.measured is None:
+            raise ShardvizError("This report has no profile. Give it one with `report.with_profile(path)`.")
+        if not (self.measured.is_of_its_hardware and (step := self.measured.own.cost)):
+            raise ShardvizError(f"There are no figures to fit. {' '.join(caveats(self.measured))}")
+        return calibrated(self.measured.profile, step)
 
 
 class HoldsCore:

@@ -19,8 +19,10 @@ from .._parse.pasted import Module, modules_in
 from .._parse.protos import fields_of
 from .._parse.signature import apply_signature
 from .._parse.text_scan import is_for_several_devices
+from .._profile.recording import Recording, profile_files
 from .._xla import tasks
 from .._xla.worker import COMPILER
+from .from_profiles import profiled_program
 from .modules import Choice, Chosen, Listed, choose
 
 # A path, IR text, bytes, or a program that is loaded already.
@@ -39,7 +41,7 @@ def load(source: Loadable, *, module: Choice = None) -> Program:
 
     Args:
         source: A path, IR text or bytes: StableHLO, HLO, IFRT IR or a serialized `jax.export.Exported`, gzipped or
-            not. The form is told from the content. A folder is one that `--xla_dump_to` wrote.
+            not. The form is told from the content. A folder is one that `--xla_dump_to` or `jax.profiler.trace` wrote.
         module: Which of several modules to open, by position or name. By default the largest that is sharded.
 
     Returns:
@@ -62,6 +64,8 @@ def load(source: Loadable, *, module: Choice = None) -> Program:
         assert isinstance(source, str)
         check_size(len(source))
         return _from_text(source, module)
+    if is_profile(path):
+        return profiled_program(Recording(path), module)
     if os.path.isdir(path):
         return open_dumps(path, module)[1]
     data = file_content(path)
@@ -87,6 +91,13 @@ def as_path(source: Any) -> Path | None:
     return Path(os.path.expanduser(source))
 
 
+def is_profile(path: Path) -> bool:
+    """Whether a path is a profile's file or folder. A folder that holds XLA's dumps too counts as those."""
+    if path.name.endswith(".trace.json.gz"):
+        raise ShardvizError(f"{path} is a profile's picture for Perfetto. Pass the `.xplane.pb` beside it.")
+    return bool(profile_files(path)) and not (path.is_dir() and Dumps.in_folder(path))
+
+
 def open_dumps(folder: Path, module: Choice) -> tuple[Dumps, Program]:
     """The files of one module of a dump folder, and the earliest form of that module."""
     found = _dumps_in(folder)
@@ -98,6 +109,8 @@ def open_dumps(folder: Path, module: Choice) -> tuple[Dumps, Program]:
 
 def other_sharded_modules(path: Path) -> dict[int, str]:
     """By position, the names of the modules for several devices, but for the one that `load` opens by default."""
+    if is_profile(path):
+        return {}
     if path.is_dir():
         candidates = _dumped_candidates(_dumps_in(path))
     else:
@@ -112,7 +125,7 @@ def _dumps_in(folder: Path) -> list[Dumps]:
     if not found:
         raise ShardvizError(
             f"{folder} holds no XLA dump: no file is named like module_0000.jit_f.before_optimizations.txt. "
-            "Pass the folder given to --xla_dump_to, or one file."
+            "It holds no profile either. Pass the folder given to --xla_dump_to or to `jax.profiler.trace`, or one file."
         )
     return found
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._compile.hardware import Hardware
 from .._compile.stage import Stage
+from .._profile.pairing import Measurement
 from .._xla.pool import POOL
 from .._xla.worker import COMPILER
 from .core import ReportCore
@@ -35,6 +36,8 @@ def start_report(
     if callable(target):
         POOL.warm_up()
     found = resolve(target, args, kwargs, hardware)
+    if isinstance(found, Measurement):
+        return ReportCore(found.analysis.stages, analysis=found.analysis, measured=found)
     if not isinstance(found, Subject):
         return ReportCore(found)
     on_accelerators = found.lowering.local and found.lowering.local.backend != "cpu"

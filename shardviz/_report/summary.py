@@ -11,12 +11,14 @@ from .._analysis.cost.estimate import MODEL_VERSION
 from .._analysis.cost.memory import ArrayMemory
 from .._analysis.rules import Finding
 from .._model import Source
+from .._profile.observations import headline, observations
+from .._profile.pairing import Measurement
 from .._words import byte_size, counted, duration, metric
 from .core import ReportCore
 
 # Fields may be added within a version. docs/api.md describes them.
 SCHEMA_VERSION = 1
-# JSON lists only the largest buffers at the peak: a large model has thousands.
+# JSON lists only the largest buffers at the peak, and as many measured lines: a large model has thousands.
 _MOST_BUFFERS = 100
 # The attributes that JSON has of each.
 _ESTIMATE = (
@@ -68,6 +70,8 @@ def _figures(report: ReportCore) -> list[str]:
     """The step time and the peak first, each with its caveats beneath it."""
     estimate, memory = report.estimate, report.memory
     lines = []
+    if report.measured:
+        lines += [f"Measured: {headline(report.measured)}", *_indented(observations(report.measured))]
     if estimate.seconds is not None:
         lines.append(
             f"Step time: {estimate.headline}, of which {duration(estimate.exposed)} is exposed communication"
@@ -120,6 +124,15 @@ def _array(array: ArrayMemory) -> dict[str, Any]:
     )
 
 
+def _measured(measured: Measurement) -> dict[str, Any]:
+    """What a profile says, as JSON data."""
+    lines = [_members(line, "source measured predicted") for line in measured.lines[:_MOST_BUFFERS]]
+    totals = _members(measured.profile, "seconds idle") | _members(
+        measured.total, "compute communication exposed"
+    )
+    return totals | {"matched": measured.matched, "lines": lines, "observations": observations(measured)}
+
+
 def as_dict(report: ReportCore) -> dict[str, Any]:
     """Returns the report as JSON data."""
     program, memory, hardware = report.program, report.memory, report.hardware
@@ -134,6 +147,7 @@ def as_dict(report: ReportCore) -> dict[str, Any]:
         "hardware": _members(hardware, "name overrides") if hardware else None,
         "estimate": _members(report.estimate, _ESTIMATE),
         "memory": _members(memory, "peak range capacity fits estimated caveat") | arrays,
+        "measured": _measured(report.measured) if report.measured else None,
         "model_version": MODEL_VERSION,
         "format": program.format,
         "backend": memory.backend,

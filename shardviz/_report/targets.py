@@ -16,6 +16,7 @@ from .._ifrt.program import IfrtProgram
 from .._model import ArrayType, Program
 from .._parse.hlo import read_hlo
 from .._parse.signature import Leaf, Signature, apply_signature
+from .._profile.pairing import Measurement
 from .._words import code_list
 from .._xla import tasks
 from .._xla.edits import Edits
@@ -23,7 +24,8 @@ from .._xla.jax_objects import array_type, read_jax_sharding
 from .._xla.pool import POOL
 from .._xla.worker import COMPILER, WorkerKilled
 from .from_dumps import dumped_stages, needs_partitioning, partitioned_again
-from .load import as_path, load, open_dumps
+from .from_profiles import open_profile
+from .load import as_path, is_profile, load, open_dumps
 from .subject import Subject
 
 _ONLY_COMPILED = (
@@ -34,7 +36,7 @@ _ONLY_COMPILED = (
 
 def resolve(
     target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], hardware: Hardware | None
-) -> Subject | Stages | IfrtPipeline:
+) -> Subject | Stages | IfrtPipeline | Measurement:
     if isinstance(target, Subject):
         return target
     if isinstance(target, str | bytes | os.PathLike | Program):
@@ -71,11 +73,13 @@ def resolve(
 
 def _from_file(
     target: Any, args: tuple[Any, ...], options: dict[str, Any], hardware: Hardware | None
-) -> Subject | Stages | IfrtPipeline:
+) -> Subject | Stages | IfrtPipeline | Measurement:
     """Resolves a path, text, bytes or a `Program`."""
     if options.keys() - {"module"}:
         raise ShardvizError(f"A file takes module= and no other keyword, not {code_list(options)}.")
     path = as_path(target) if isinstance(target, str | os.PathLike) else None
+    if path and is_profile(path):
+        return open_profile(path, options.get("module"), hardware)
     if path and os.path.isdir(path):
         return _from_dumps(*open_dumps(path, options.get("module")), hardware)
     program = load(target, module=options.get("module"))

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from .._analysis.cost.estimate import Estimate
 from .._compile.hardware import Hardware
+from .._profile.profile import Profile
 from .._report.core import ReportCore
 from .._words import clipped, duration
-from .measuring.profile import Profile
 from .measuring.statistics import Ratio
 
 if TYPE_CHECKING:

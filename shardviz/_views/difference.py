@@ -75,7 +75,9 @@ class Difference(Displayed):
         return self._diff.summary
 
     def __str__(self) -> str:
-        return f"{self.summary}\n{self._diff.unified()}"
+        is_measured = self._reports and all(report.measured for report in self._reports)
+        measured = self.changes.measured_lines() if is_measured and self.changes else []
+        return "\n".join([self.summary, *measured, self._diff.unified()])
 
     def __repr__(self) -> str:
         lines = [line[:300] for line in str(self).split("\n")]

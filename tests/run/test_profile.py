@@ -1,5 +1,4 @@
 import inspect
-from types import SimpleNamespace as Fake
 
 import jax
 import jax.numpy as jnp
@@ -7,8 +6,10 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
+from benchmarks.xplanes import XEvent, kernel, plane
+from shardviz._parse.xplane import read_xplane
+from shardviz._profile.profile import Event, Profile
 from shardviz._run.measuring import tracing
-from shardviz._run.measuring.profile import Event, Profile
 from shardviz._run.measuring.tracing import read_profile
 from tests.cases.arrays import make_mesh, normal
 
@@ -39,7 +40,7 @@ def test_one_call_is_seen_on_every_device(args):
         assert time.collectives == pytest.approx(sum(event.seconds for event in events if event.collective))
         assert time.compute > 0
     assert not any(time.op.role == "while" for time in profile.ops)
-    assert sum(time.seconds for time in profile.ops) == pytest.approx(
+    assert sum(time.seconds if time.collective else time.exposed for time in profile.ops) == pytest.approx(
         sum(map(sum, profile.devices.values())) / 8
     )
     first = inspect.getsourcelines(repeated)[1]
@@ -53,25 +54,24 @@ def test_the_users_own_trace_is_left_running(args, tmp_path):
     assert list(tmp_path.rglob("*.xplane.pb"))
 
 
-def line(name, *events):
-    return Fake(name=name, events=[Fake(name=n, start_ns=t, duration_ns=10, stats=s) for n, t, s in events])
-
-
 def test_events_on_an_accelerators_own_plane():
-    kernels = line("Stream #7", ("ncclKernel", 5, {"hlo_op": "all-reduce-start.1"}), ("MemcpyH2D", 0, {}))
-    ops = [line("XLA Modules", ("jit_f(1)", 0, {})), line("XLA Ops", ("%fusion.2 = f32[] fusion()", 25, {}))]
-    data = Fake(planes=[Fake(name="/device:GPU:1", lines=[kernels]), Fake(name="/device:TPU:0", lines=ops)])
-    events = read_profile(data, {}, {0: 4, 1: 5}).events
+    kernels = [kernel("all-reduce-start.1", 5, 10, name="ncclKernel"), XEvent("MemcpyH2D", 0, 10)]
+    tpu = {
+        "XLA Modules": [XEvent("jit_f(1)", 0, 40)],
+        "XLA Ops": [XEvent("%fusion.2 = f32[] fusion()", 25, 10)],
+    }
+    data = plane("/device:GPU:1", {"Stream #7": kernels}) + plane("/device:TPU:0", tpu)
+    events = read_profile(read_xplane(data), None, {0: 4, 1: 5}).events
     assert [(e.op, e.device, e.start, e.collective) for e in events] == [
         ("all-reduce-start.1", 5, 0, True),
-        ("fusion.2", 4, 20e-9, False),
+        ("fusion.2", 4, pytest.approx(20e-3), False),
     ]
 
 
 def test_kernels_inside_a_cuda_graph_are_listed_by_their_own_names():
-    graph = {"hlo_op": "command_buffer_3"}
-    kernels = line("Stream #7", ("loop_add_fusion_1", 0, graph), ("ncclDevKernel_AllReduce", 20, graph))
-    profile = read_profile(Fake(planes=[Fake(name="/device:GPU:0", lines=[kernels])]), {}, {})
+    names = "loop_add_fusion_1", "ncclDevKernel_AllReduce"
+    kernels = [kernel("command_buffer_3", 20 * n, 10, name=name) for n, name in enumerate(names)]
+    profile = read_profile(read_xplane(plane("/device:GPU:0", {"Stream #7": kernels})), None, {})
     assert profile.has_graph_kernels and [(event.op, event.collective) for event in profile.events] == [
         ("kernel loop_add_fusion_1", False),
         ("kernel ncclDevKernel_AllReduce", True),
@@ -81,7 +81,7 @@ def test_kernels_inside_a_cuda_graph_are_listed_by_their_own_names():
 @pytest.mark.parametrize("from_file", [False, True])
 def test_a_call_that_used_cuda_graphs_is_profiled_again_without_them(args, monkeypatch, from_file):
     """The CPU has no graphs, so its first profile is made to look as a GPU's does."""
-    first = [Profile([Event("kernel gemm", 0, 0, 1, False)], has_graph_kernels=True)]
+    first = [Profile([Event("kernel gemm", 0, 0, 1, False)])]
     monkeypatch.setattr(tracing, "read_profile", lambda *data: first.pop() if first else read_profile(*data))
     target = jax.jit(repeated).lower(*args).as_text(debug_info=True) if from_file else repeated
     result = sv.compare(target, *args, budget=0.01)["as given"]

@@ -10,8 +10,8 @@ from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
 from shardviz._model import Source
+from shardviz._profile.profile import Event, Profile
 from shardviz._report.core import core_of
-from shardviz._run.measuring.profile import Event, Profile
 from shardviz._run.measuring.statistics import Ratio
 from shardviz._run.results import Output, Result
 from shardviz._views.palette import Palette

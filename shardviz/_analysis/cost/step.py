@@ -5,9 +5,10 @@ Collectives are those of the last module that the compiler gave, each placed whe
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 from ..._lazy import once
 from ..._model import Op
@@ -24,7 +25,7 @@ from .wire import part_bytes, run_as, seconds_of
 from .work import Work
 
 # A collective takes cores and memory bandwidth. Kernels beside it lose this share of the time that it runs.
-_CONTENTION = {"gpu": 0.5, "tpu": 0.15}
+CONTENTION = {"gpu": 0.5, "tpu": 0.15}
 
 
 @dataclass(slots=True)
@@ -77,6 +78,15 @@ class Cost:
 def summed(costs: Iterable[Cost]) -> Cost:
     """Return the sum of some costs."""
     return reduce(Cost.add, costs, Cost())
+
+
+class Prices(NamedTuple):
+    """The cost of one call, and of its parts, by an estimate or by a profile."""
+
+    total: Cost
+    by_op: Mapping[Op | None, Cost]
+    by_transfer: Mapping[Transfer, Cost]
+    by_collective: Mapping[Collective, Cost]
 
 
 class StepCost:
@@ -206,7 +216,7 @@ class StepCost:
 
     def _with_wait(self, price: Cost, exposed: float) -> Cost:
         """A collective's cost if the device waits for so much of it, and computes more slowly beside the rest."""
-        lost = _CONTENTION[self.network.hardware.platform] if self.network else 0
+        lost = CONTENTION[self.network.hardware.platform] if self.network else 0
         return replace(price, exposed=exposed, compute=lost * max(0, price.communication - exposed))
 
     @once

@@ -202,6 +202,7 @@ def _model_assumptions(step: StepCost) -> list[str]:
     if "efficiency" in hardware.overrides:
         basis = "as you set it"
     said = [f"Large matmuls reach {hardware.efficiency:.0%} of the peak of {hardware.name}, {basis}."]
+    said += [hardware.note] * bool(hardware.note)
     for why, added in grouped(step.by_addition, lambda pair: pair[0].why).items():
         said.append(f"{why}, which adds {duration(summed(cost for _, cost in added).compute)} to the step.")
     said += _collisions(step)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import get_annotations
 
 from ..analysis import Analysis
+from ..cost.step import Prices
 from .axis_crosses_hosts import axis_crosses_hosts
 from .bill import Bill
 from .costly_reshard import costly_reshard
@@ -98,9 +99,9 @@ PRECEDENCE: list[Rule] = [
 ]  # fmt: skip
 
 
-def find_findings(analysis: Analysis) -> list[Finding]:
+def find_findings(analysis: Analysis, measured: Prices | None = None) -> list[Finding]:
     """Runs each rule whose stage the compile has reached, and returns problems before notes."""
-    bill = Bill(analysis)
+    bill = Bill(analysis, measured)
     facts = facts_of(analysis, bill)
     judge = Judge(facts, bill)
     admitted: dict[Rule, list[Admitted]] = {}

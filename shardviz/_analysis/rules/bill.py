@@ -11,7 +11,7 @@ from ..._lazy import once
 from ..._model import Op
 from ..analysis import Analysis
 from ..cost.network import Network
-from ..cost.step import Cost, StepCost, summed
+from ..cost.step import Cost, Prices, StepCost, summed
 from ..transfers import Transfer
 
 # Shares need some ratio of arithmetic to bandwidth. Where no hardware is named, it is this one's.
@@ -19,10 +19,10 @@ REFERENCE_HARDWARE = "h100"
 
 
 class Bill:
-    """Sizes transfers, repeated work and held bytes against the whole call."""
+    """Sizes transfers, repeated work and held bytes against the whole call, by its `measured` seconds if it has any."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, measured: Prices | None = None) -> None:
+        self._analysis, self.measured = analysis, measured
         self.hardware = analysis.stages.hardware or Hardware(REFERENCE_HARDWARE)
 
     @once
@@ -32,12 +32,12 @@ class Bill:
         )
 
     @once
-    def _step(self) -> StepCost | None:
+    def _step(self) -> StepCost | Prices | None:
         """The report's own estimate, or the one that it would have on the reference hardware."""
         analysis = self._analysis
         if analysis.work is None and analysis.all_transfers:
             analysis.note_limit("The program's cost is unknown, so findings of wasted time are missing.")
-        return analysis.cost if analysis.network else analysis.cost_on(self.network)
+        return self.measured or (analysis.cost if analysis.network else analysis.cost_on(self.network))
 
     @once
     def total(self) -> Cost:
@@ -93,8 +93,9 @@ class Bill:
     def stated_shares(self, saving: Cost, held: int) -> dict[str, float]:
         """The shares that may be printed, the most telling first. Each is of a figure that the report shows."""
         of_peak = {"the peak memory": _share(held, self._analysis.memory.peak or 0)} if held else {}
+        time = f"the step's {'measured ' * bool(self.measured)}time on {self.hardware.name}"
         return of_peak | {
-            f"the step's time on {self.hardware.name}": _share(saving.seconds, self.total.seconds),
+            time: _share(saving.seconds, self.total.seconds),
             "each device's FLOPs": _share(saving.wasted_flops, self.total.flops),
         }
 

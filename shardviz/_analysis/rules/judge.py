@@ -139,9 +139,10 @@ class Judge:
         bill, saving = self._bill, self._bill.saving(evidence.transfers, evidence.repeated, evidence.unfused)
         shares = bill.stated_shares(saving, evidence.held)
         whole, share = next(item for item in shares.items() if 2 * item[1] >= max(shares.values()))
-        amount = f"an estimated {share:.{0 if share >= 0.01 else 1}%}" if share >= 0.001 else "less than 0.1%"
+        basis = "" if "measured" in whole else "an estimated "
+        amount = f"{basis}{share:.{0 if share >= 0.01 else 1}%}" if share >= 0.001 else "less than 0.1%"
         said = f" It costs {amount} of {whole}."
-        if 2 * share >= self._share(evidence):
+        if 2 * share >= self._share(evidence) or bill.measured:
             return said
         if (hidden := saving.communication - saving.exposed) > saving.seconds:
             return f"{said} The estimate hides {duration(hidden)} of its communication behind other work."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from .presets import DEVICE_KINDS, GIB, PRESETS, RESERVED_GIB
 
 _FIXED = (
     "name", "platform", "calibrated", "torus_dimensions", "devices_per_chip", "memory_efficiency", "link_efficiency",
-    "collective_launch", "matmul_launch", "matmul_tile", "grouped_speed",
+    "collective_launch", "matmul_launch", "matmul_tile", "grouped_speed", "note",
 )  # fmt: skip
 _WHOLE = ("memory", "devices_per_host", "devices_per_slice")
 _MAY_BE_ZERO = ("link_latency", "network_latency")
@@ -59,6 +59,7 @@ class Hardware:
         network_latency: The delay of one hop between slices.
         host_bandwidth: The speed at which a device offloads arrays to its host, or fetches them.
         xla_flags: The flags that you train with. Give them as a dict, or as the text of `XLA_FLAGS`.
+        note: For one from `report.calibrated()`, which figures the profile gave, and which it could not inform.
 
     Examples:
         >>> slow_links = sv.Hardware("tpu-v5e", link_bandwidth=4.5e9)
@@ -95,8 +96,10 @@ class Hardware:
     network_latency: float
     host_bandwidth: float
     xla_flags: Mapping[str, FlagValue]
+    note: str = field(compare=False)
 
     def __init__(self, name: "str | Hardware", **overrides: Any) -> None:
+        object.__setattr__(self, "note", name.note if isinstance(name, Hardware) else "")
         if isinstance(name, Hardware):
             speeds = name.dtype_speed, _checked("dtype_speed", overrides.get("dtype_speed", {}))
             overrides, name = (
@@ -126,7 +129,7 @@ class Hardware:
             "memory_fraction": None,
         }
         preset["devices_per_slice"] = _usual_slice(self.name, self.devices_per_host)
-        changed = {key: value for key, value in vars(self).items() if value != preset[key]}
+        changed = {key: value for key, value in vars(self).items() if value != preset.get(key, value)}
         return {key: dict(value) if isinstance(value, Mapping) else value for key, value in changed.items()}
 
     @property
@@ -142,6 +145,15 @@ class Hardware:
         reserved = RESERVED_GIB.get(self.name, 0) * GIB * (self.memory == PRESETS[self.name]["memory"])
         share = self.memory_fraction or (memory_fraction(self.xla_flags) if self.platform == "gpu" else 1)
         return int((self.memory - reserved) * share)
+
+    def noted(self, note: str) -> "Hardware":
+        """Returns the same hardware with this note."""
+        other = Hardware(self)
+        object.__setattr__(other, "note", note)
+        return other
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self) + f"\n# {self.note}" * bool(self.note))
 
     def __repr__(self) -> str:
         return (
@@ -164,10 +176,9 @@ def known_names() -> tuple[str, ...]:
 
 def recognised(device_kind: str) -> Hardware | None:
     """Return the hardware of a `jax.Device.device_kind`, or `None` if no preset has its figures."""
-    if device_kind not in DEVICE_KINDS:
-        return None
-    name, overrides = DEVICE_KINDS[device_kind]
-    return Hardware(name, **overrides)
+    # A profile writes some names in other capitals.
+    known = {kind.lower(): preset for kind, preset in DEVICE_KINDS.items()}.get(device_kind.lower())
+    return Hardware(known[0], **known[1]) if known else None
 
 
 def _usual_slice(name: str, devices_per_host: int) -> int:
@@ -192,7 +203,7 @@ def _preset_name(name: object) -> str:
 
 def _checked(key: str, value: Any) -> Any:
     """An override's value as `Hardware` stores it, or an error that says what is allowed."""
-    allowed = [field.name for field in fields(Hardware) if field.name not in _FIXED]
+    allowed = [each.name for each in fields(Hardware) if each.name not in _FIXED]
     if key not in allowed:
         raise ShardvizError(
             f"`{key}` is not a figure that can be overridden. These are: {', '.join(allowed)}."

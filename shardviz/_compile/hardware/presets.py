@@ -217,4 +217,5 @@ DEVICE_KINDS: dict[str, tuple[str, dict[str, Any]]] = {
     "TPU v6 lite": ("tpu-v6e", {}),
     "TPU v6e": ("tpu-v6e", {}),
     "TPU7x": ("tpu-v7x", {}),
+    "TPU v7x": ("tpu-v7x", {}),
 }

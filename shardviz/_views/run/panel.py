@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from ..._errors import ShardvizError
 from ..._model import Op, Source
+from ..._profile.op_kinds import representative
+from ..._profile.profile import OpTime
 from ..._report.at_hand import runs_on_its_hardware
 from ..._report.core import ReportCore
 from ..._run.comparison import Comparison
-from ..._run.measuring.profile import OpTime, representative
 from ..._run.results import Result
 from ..links import Links
 from ..panels.panel import Panel

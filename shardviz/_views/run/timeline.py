@@ -1,7 +1,7 @@
 """Each device's ops along the time of one call."""
 
 from ..._analysis.dataflow import grouped
-from ..._run.measuring.profile import Event, Profile
+from ..._profile.profile import Event, Profile
 from ..._run.results import Result
 from ..._words import duration, time_unit
 from ..charts import Figure, figure, label

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from ..._model import Source
+from ..._profile.op_kinds import representative
+from ..._profile.profile import OpTime, Profile
 from ..._run import summary
 from ..._run.comparison import Comparison
-from ..._run.measuring.profile import OpTime, Profile, representative
 from ..._run.results import AGREEING, Output, Result
 from ..._words import clipped, counted, duration, listed
 from ..charts import Figure

@@ -3,9 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import median_low
 from typing import NamedTuple
 
-from ..._model import Op, Source
+from .._analysis.dataflow import grouped
+from .._compile.hardware import Hardware
+from .._model import Op, Source
+from .op_kinds import KERNEL, representative
 
 
 class Event(NamedTuple):
@@ -14,9 +18,10 @@ class Event(NamedTuple):
     Attributes:
         op: The op's name in the compiled program.
         device: The device's id.
-        start: Seconds since the first event.
+        start: Seconds since the call began.
         seconds: How long it took.
         collective: Whether it is a collective.
+        hidden: The part of `seconds` in which the device did other work.
 
     Examples:
         >>> profile = sv.compare({"tanh": (jnp.tanh, (jnp.ones(8),))}, budget=0.01)["tanh"].profile
@@ -29,6 +34,7 @@ class Event(NamedTuple):
     start: float
     seconds: float
     collective: bool
+    hidden: float = 0.0
 
 
 class OpTime(NamedTuple):
@@ -37,6 +43,7 @@ class OpTime(NamedTuple):
     Attributes:
         name: The op's name in the compiled program.
         seconds: Its time over all its repeats, on the average device.
+        exposed: The part of `seconds` that it adds to the call. For a collective, that is how long the device waited.
         collective: Whether it is a collective.
         source: The line of your code that caused it, if that is known. A fusion has that of its matmul or reduction.
 
@@ -51,6 +58,7 @@ class OpTime(NamedTuple):
     collective: bool
     op: Op | None
     source: Source | None
+    exposed: float
 
 
 class DeviceTime(NamedTuple):
@@ -70,11 +78,26 @@ class DeviceTime(NamedTuple):
     collectives: float
 
 
+class RunFacts(NamedTuple):
+    """What a recording says beyond its one typical call."""
+
+    platform: str
+    device_kind: str
+    # None for a chip that has no preset.
+    hardware: Hardware | None
+    # The seconds of each call that counts on its slowest device, and the idle ones between two calls.
+    calls: list[float]
+    between_calls: float | None
+    # Each device's host, and how many times as long the kernels take on the devices that are slow.
+    hosts: dict[int, str]
+    slower: dict[int, float]
+
+
 @dataclass(repr=False)
 class Profile:
-    """The measured time of each op in one call, as in `result.profile`.
+    """The measured time of each op in one call, as in `report.measured` and `result.profile`.
 
-    In a job of several processes, it covers the devices of this one.
+    It covers the devices of the hosts whose files were read, or for `compare` those of this process.
 
     Attributes:
         events: Each run of each op on each device.
@@ -89,8 +112,50 @@ class Profile:
     _ops: dict[str, Op] = field(default_factory=dict)
     # The line that caused each collective, which is often not the one that XLA wrote on it.
     _causes: dict[str, Source] = field(default_factory=dict)
-    # Whether some events are kernels inside a CUDA graph, whose ops are not known.
-    has_graph_kernels: bool = False
+    # The mesh axes of each collective.
+    axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    run: RunFacts | None = None
+
+    @cached_property
+    def seconds(self) -> float:
+        """The time of the call, on the device where it takes the longest.
+
+        Examples:
+            >>> profile = sv.compare({"tanh": (jnp.tanh, (jnp.ones(8),))}, budget=0.01)["tanh"].profile
+            >>> profile.seconds >= profile.ops[0].seconds
+            True
+        """
+        spans = (
+            max(event.start + event.seconds for event in own) - min(event.start for event in own)
+            for own in grouped(self.events, lambda event: event.device).values()
+        )
+        return median_low(self.run.calls) if self.run else max(spans, default=0.0)
+
+    @cached_property
+    def idle(self) -> float:
+        """The seconds of the call in which the average device runs neither a kernel nor a collective.
+
+        Examples:
+            >>> profile = sv.compare({"tanh": (jnp.tanh, (jnp.ones(8),))}, budget=0.01)["tanh"].profile
+            >>> 0 <= profile.idle < profile.seconds
+            True
+        """
+        return max(0.0, self.seconds - sum(time.exposed for time in self.ops))
+
+    @cached_property
+    def longest_gap(self) -> tuple[float, str]:
+        """The longest time in which a device does nothing, and the op that follows. At the end there is none."""
+        longest, reached = (0.0, ""), dict[int, float]()
+        for event in self.events:
+            last = reached.get(event.device, 0.0)
+            longest = max(longest, (event.start - last, event.op))
+            reached[event.device] = max(last, event.start + event.seconds)
+        return max(longest, (self.seconds - min(reached.values(), default=0), ""))
+
+    @cached_property
+    def has_graph_kernels(self) -> bool:
+        """Whether some events are kernels inside a CUDA graph, whose ops are not known."""
+        return any(time.name.startswith(KERNEL) for time in self.ops)
 
     @cached_property
     def devices(self) -> dict[int, DeviceTime]:
@@ -103,7 +168,9 @@ class Profile:
         """
         totals: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for event in self.events:
-            totals[event.device][event.collective] += event.seconds
+            totals[event.device][event.collective] += event.seconds - (
+                0 if event.collective else event.hidden
+            )
         return {device: DeviceTime(*totals[device]) for device in sorted(totals)}
 
     @cached_property
@@ -116,18 +183,18 @@ class Profile:
             >>> sum(op.collective for op in profile.ops)
             1
         """
-        totals: dict[tuple[str, bool], float] = defaultdict(float)
-        for event in self.events:
-            totals[event.op, event.collective] += event.seconds / len(self.devices)
-        times = [
-            OpTime(name, seconds, collective, self._ops.get(name), self._source(name))
-            for (name, collective), seconds in totals.items()
-        ]
+        count, times = len(self.devices), []
+        for name, own in grouped(self.events, lambda event: event.op).items():
+            seconds, hidden = sum(e.seconds for e in own) / count, sum(e.hidden for e in own) / count
+            op, source = self._ops.get(name), self._source(name)
+            times.append(OpTime(name, seconds, own[0].collective, op, source, max(0.0, seconds - hidden)))
         return sorted(times, key=lambda time: -time.seconds)
 
     @cached_property
     def lines(self) -> dict[Source, float]:
-        """Seconds for each line of your code, slowest first. Ops that no line is known for, such as copies, are left out.
+        """The seconds that each line of your code adds to the call, slowest first.
+
+        Hidden communication adds nothing. Ops that no line is known for, such as copies, are left out.
 
         Examples:
             >>> profile = sv.compare({"tanh": (lambda a: jnp.tanh(a), (jnp.ones(8),))}, budget=0.01)["tanh"].profile
@@ -137,13 +204,13 @@ class Profile:
         totals: dict[Source, float] = defaultdict(float)
         for time in self.ops:
             if time.source:
-                totals[time.source] += time.seconds
+                totals[time.source] += time.exposed
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
     @cached_property
     def without_line(self) -> float:
-        """Seconds of the ops that no line is known for, such as copies. With `lines`, this is all the time."""
-        return sum(time.seconds for time in self.ops if not time.source)
+        """Seconds of the ops that no line is known for, such as copies. With `lines` and `idle`, this is all the time."""
+        return sum(time.exposed for time in self.ops if not time.source)
 
     def _source(self, name: str) -> Source | None:
         """Returns the line that caused the op with this name."""
@@ -152,13 +219,3 @@ class Profile:
 
     def __repr__(self) -> str:
         return f"Profile({len(self.ops)} ops on {len(self.devices)} devices)"
-
-
-def representative(op: Op) -> Op:
-    """Returns the op that a fusion's time is given to: its matmul or reduction, or else its result."""
-    if op.role != "fusion":
-        return op
-    parts = [part for region in op.regions for part in region.ops if part.source and part.role != "parameter"]
-    heavy = [part for part in parts if part.role in ("dot", "convolution")]
-    heavy = heavy or [part for part in parts if part.role in ("reduce", "reduce-window", "scatter", "sort")]
-    return (heavy or ([op] if op.source else parts) or [op])[-1]

@@ -8,12 +8,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .._errors import ShardvizError
+from .._lazy import once
 from .._model import Op, Program, Region, Value
-from .._model.roles import CONTAINERS
+from .._model.roles import BY_EDGES, CONTAINERS
 from .._model.scopes import RECOMPUTED, is_backward
 from .._model.source import Frame
 from .._parse.attributes.loops import trip_count
-from .dataflow import flow_edges
+from .dataflow import flow_edges, grouped
 
 # Calls within calls can multiply without end. This is twenty times a transformer of 48 unrolled layers.
 MAX_INLINED_OPS = 400_000
@@ -79,6 +80,30 @@ class Inlined:
         self.inputs = list(known.values())
         self._add(program.entry, program.entry, known, None, 1)
         self.outputs = [known[value] for value in program.entry.returned]
+
+    @once
+    def by_tag(self) -> dict[str, list[InlinedOp]]:
+        """The nodes by the number in their op's tag."""
+        return grouped(self.nodes, lambda node: node.op.lineage.rpartition("#")[2])
+
+    @once
+    def _passed_to(self) -> dict[Array, list[Array]]:
+        """The other way round from `passed_from`."""
+        found: dict[Array, list[Array]] = defaultdict(list)
+        for array in self.arrays:
+            for source in array.passed_from:
+                found[source].append(array)
+        return found
+
+    def neighbours(self, array: Array) -> list[Array]:
+        """The arrays that share an op with this one, or that it is passed from or to."""
+        nodes = (
+            node
+            for node in (array.producer, *array.users)
+            if node and node.op.role not in CONTAINERS | BY_EDGES
+        )
+        beside = [other for node in nodes for other in (*node.operands, *node.results)]
+        return [*array.passed_from, *self._passed_to.get(array, ()), *beside]
 
     def _array(self, value: Value, producer: InlinedOp | None = None, is_constant: bool = False) -> Array:
         """Makes an array, and lists it."""

@@ -52,6 +52,12 @@ class Sites:
         """The site of a constraint in any form of the program. None for one that the user did not write."""
         return self._by_frames.get(constraint.stack.own_frames)
 
+    def written_at(self, site: Site) -> list[Sharding]:
+        """On Explicit axes, the types of what the call with just these frames makes. One of them is what it was told."""
+        ops = self.constraints.get(self._by_frames.get(site, site), ())
+        own = (op.results[0].sharding for op in ops if op.stack.own_frames[: len(site)] == site)
+        return list(dict.fromkeys(filter(None, own)))
+
     def takes_one_spec(self, site: Site) -> bool:
         """Whether one `PartitionSpec` means the same in the source as on all of the site's ops."""
         ops = self.constraints[site]

@@ -19,6 +19,7 @@ from .._profile.profile import Profile
 from .._report.changes import Changes
 from .._report.core import HoldsCore, ReportCore
 from .._report.summary import as_dict, as_text
+from .._search.fixes.diagnosis import diagnose
 from .._search.ranking import Ranking
 from .._search.search import search
 
@@ -247,6 +248,22 @@ class Report(HoldsCore, Displayed):
             True
         """
         return self._core.on(hardware).public
+
+    def diagnose(self, budget: float = 30) -> list[Finding]:
+        """Finds what causes the large costs, by changing the suspects on the compiler. Nothing runs.
+
+        Args:
+            budget: The seconds that it may take.
+
+        Returns:
+            The findings. One whose cause was found names that first, says what changing it saves, and has its `fix`.
+            Those with one cause are one. A costly annotation that no rule knows gets a finding too.
+
+        Examples:
+            >>> print(report.diagnose()[0].advice)
+            Change `stack` from P("data") to P(...). Compiled so, it saves ...
+        """
+        return diagnose(self._core, budget)
 
     def search(self, budget: float = 60, pin: str | Iterable[str] = (), pin_mesh: bool = False) -> Ranking:
         """Looks for a better plan: it proposes other meshes, specs and constraints, compiles each, and ranks them.

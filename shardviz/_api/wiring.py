@@ -9,7 +9,7 @@ from .. import _hooks
 from .._compile.conversion import converted
 from .._model import program
 from .._report import core
-from .._search.fixes.fix import find_fix
+from .._search.fixes.diagnosis import find_fix
 from .report import Report
 
 

@@ -18,6 +18,7 @@ from .._xla.disguise import Disguise
 from .._xla.jax_objects import array_type, read_jax_sharding, without_data
 from .._xla.jaxprs import interpreted_kernels, past_the_caches, primitive_counts
 from .._xla.leaf_names import argument_names
+from .._xla.overrides import Overrides
 from .._xla.settings import JaxSettings
 from .filter_jit import is_filter_jit, trace_filter_jit
 from .refusals import explain_refusal
@@ -116,7 +117,9 @@ class Call:
             if isinstance(spec, jax.ShapeDtypeStruct) and isinstance(spec.sharding, jax.sharding.Sharding)
         ]
 
-    def with_shardings(self, shardings: Mapping[str, Any], mesh: Any = None) -> "Call":
+    def with_shardings(
+        self, shardings: Mapping[str, Any], mesh: Any = None, overrides: Overrides | None = None
+    ) -> "Call":
         """Traces again with some arguments, by name, placed otherwise. `mesh` replaces `jax.set_mesh`'s."""
         call = copy.copy(self)
         call._specs = [
@@ -126,7 +129,8 @@ class Call:
             for name, spec in zip(self.names, self._specs)
         ]
         call.settings = self.settings.on_mesh(mesh) if mesh else self.settings
-        return call.trace(*self.tree.unflatten(call._specs))
+        with (overrides or Overrides()).applied():
+            return call.trace(*self.tree.unflatten(call._specs))
 
     def leaves(self) -> dict[str, Any]:
         """Each argument by name: the user's array if it still exists, and otherwise its `ShapeDtypeStruct`."""

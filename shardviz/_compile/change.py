@@ -34,6 +34,10 @@ class Change:
     mesh: Mesh | None = None
     # A value for `jax_optimization_level`, such as "O1".
     level: str | None = None
+    # For a `shard_map`, the new spec of some arguments, each by its shape and spec, and results, each by its rank and spec.
+    mapped: Mapping[Site, Mapping[tuple[tuple[int, ...] | int, Sharding], Sharding]] = field(
+        default_factory=dict
+    )
 
     @classmethod
     def by_name(cls, program: Program, specs: Mapping[Any, Any]) -> "Change":
@@ -71,6 +75,10 @@ class Change:
             self.donated | later.donated,
             later.mesh or self.mesh,
             later.level or self.level,
+            {
+                site: _chained(self.mapped.get(site, {}), later.mapped.get(site, {}))
+                for site in {**self.mapped, **later.mapped}
+            },
         )
 
     def signature(self, program: Program) -> dict[str, Sharding]:
@@ -90,6 +98,13 @@ class Change:
             for value in (*program.inputs, *program.outputs)
             if value.name in specs
         }
+
+
+def _chained(
+    first: Mapping[tuple[K, Sharding], Sharding], later: Mapping[tuple[K, Sharding], Sharding]
+) -> dict[tuple[K, Sharding], Sharding]:
+    """Two changes to a `shard_map`'s specs as one. The later goes by the specs that the first has left."""
+    return {**later} | {(size, old): later.get((size, new), new) for (size, old), new in first.items()}
 
 
 def checked(

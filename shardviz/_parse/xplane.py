@@ -127,8 +127,10 @@ def _move_to_own_clock(tracks: list[Track], clocks: _Clocks) -> None:
     order = np.argsort(clocks[0], kind="stable")
     host, own = (np.asarray(clock)[order] for clock in clocks)
     for track in (track for track in tracks if track.kind != "ops"):
-        for times in (track.starts, track.ends):
-            times[:] += np.interp(times, host, own - host)
+        # By the first op and the last within each, so that it still holds them.
+        first, last = np.searchsorted(host, track.starts), np.searchsorted(host, track.ends, "right") - 1
+        for times, nearest in ((track.starts, first), (track.ends, last)):
+            times[:] += (own - host)[nearest.clip(0, len(host) - 1)]
 
 
 def _start_of(line: Any, event: bytes) -> float:

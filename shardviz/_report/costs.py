@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from .._analysis.cost.estimate import Estimate
 from .._compile.hardware import Hardware
@@ -10,6 +11,8 @@ from .._compile.hardware import Hardware
 NOTICEABLE = 0.01
 # A gain may cost this much more of something else. Beyond that it is a trade, which the user must weigh.
 BEARABLE = 0.1
+# Against time, how much it counts to halve memory that can be spared, and memory that lacks.
+_SPARE_MEMORY, _LACKING_MEMORY = 0.1, 2
 # Two plans share most of their errors. Each part in which they differ may be off by this share of the difference.
 _DOUBT = 0.25
 
@@ -60,17 +63,47 @@ class Costs:
     def gain(self, before: "Costs", for_memory: bool = False) -> float:
         """How much better this is, or minus infinity if it is not.
 
-        Better means that a figure has fallen and none has grown unbearably. The peak may grow by less than the
-        rest falls. Where memory is what lacks, a lower peak is worth any time.
+        With hardware it is the logarithm of the speed-up, and memory counts for little unless it lacks or is what the
+        change is for. Then a lower peak is worth any time. With no hardware, a figure must fall and none grow unbearably.
         """
         growth = self.growth(before)
-        total = -sum(growth.values())
         if before.fits and self.is_over:
             return -math.inf
-        if (for_memory or before.is_over) and growth.get("peak", 0) < -NOTICEABLE:
-            return total
+        frees_memory = (for_memory or before.is_over) and growth.get("peak", 0) < -NOTICEABLE
+        if before.hardware and before.seconds and before.peak and self.seconds and self.peak:
+            room = before.hardware.usable_memory
+            lacking = math.log(max(room, before.peak) / max(room, self.peak))
+            spare = math.log(before.peak / self.peak) * (1 if for_memory else _SPARE_MEMORY)
+            total = math.log(before.seconds / self.seconds) + _LACKING_MEMORY * lacking + spare
+            return total if frees_memory or (total > 0 and min(growth.values()) < -NOTICEABLE) else -math.inf
+        total = -sum(growth.values())
         bearable = all(g <= BEARABLE or (name == "peak" and g < total) for name, g in growth.items())
-        return total if bearable and min(growth.values(), default=0) < -NOTICEABLE else -math.inf
+        return (
+            total
+            if frees_memory or (bearable and min(growth.values(), default=0) < -NOTICEABLE)
+            else -math.inf
+        )
+
+    def scaled(self, before: "Costs", after: "Costs") -> "Costs":
+        """These costs after a change that takes a model with fewer layers, and all the arguments, from one to the other."""
+
+        def grown(name: str) -> Any:
+            own, old, new = (getattr(costs, name) for costs in (self, before, after))
+            return None if None in (own, old, new) else own * new / old if old else own + new
+
+        own, old, new = ((costs.peak or 0) - (costs.input_bytes or 0) for costs in (self, before, after))
+        peak = (after.input_bytes or 0) + round(own * new / old if old > 0 else own) if self.peak else None
+        fits = self.fits and (peak <= self.hardware.usable_memory if peak and self.hardware else None)
+        return Costs(
+            grown("seconds"),
+            peak,
+            fits,
+            grown("wire_bytes"),
+            grown("flops"),
+            after.input_bytes,
+            None,
+            self.hardware,
+        )
 
     def is_as_good_as(self, other: "Costs") -> bool:
         """Whether taking this for the other loses no time to speak of, and only memory that can be spared."""

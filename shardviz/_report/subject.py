@@ -19,14 +19,18 @@ from .._errors import ShardvizError
 from .._lazy import once
 from .._model import Mesh, Program, Source, Value
 from .._parse.signature import Signature, apply_signature, copy_signature
+from .._parse.telling import mark_telling_frames
 from .._words import code_list
+from .._xla import tasks
 from .._xla.edits import Edits
+from .._xla.worker import COMPILER
 
 if TYPE_CHECKING:
     from .._compile.call import Call
     from .._xla.live import LiveLowering
     from .._xla.questions import Question
 
+_FOLDED_FROM_OPS = 1000
 _MISREAD = (
     "The axis `{}` has a quote or a backslash in its name. Some versions of XLA misread those, and then fail or "
     "shard otherwise than is shown here, where it was compiled under another name. Rename the axis."
@@ -218,27 +222,55 @@ class Subject:
     def changed(self, later: Change, hardware: Hardware | None) -> "Subject":
         """The program as the user wrote it, with this subject's change and a later one."""
         base, change = self.base or self, self.change.then(later)
-        edits = base.sites.edits(change)
-        subject = base
-        # On Explicit axes a sharding is part of the type, so the function has to be traced again.
-        if edits.inputs and base.has_explicit_axes:
-            subject = base._traced_again(edits, hardware)
-            results = {
-                v.name: change.shardings[v.name] for v in base.given.outputs if v.name in change.shardings
-            }
-            if not (rest := replace(change, shardings=results, mesh=None, level=None)):
+        subject, rest, is_explicit = base, change, base.has_explicit_axes
+        # On Explicit axes a sharding is part of the type, and in a `shard_map` it decides the shapes.
+        traced = (
+            replace(change, donated=frozenset(), level=None) if is_explicit else Change(mapped=change.mapped)
+        )
+        edits = base.sites.edits(replace(traced, constraints={}))
+        if edits.inputs or traced.constraints or traced.mapped:
+            subject = base._traced_again(edits, traced, hardware)
+            results = {v.name: new for v in base.given.outputs if (new := change.shardings.get(v.name))}
+            rest = Change(results, donated=change.donated) if is_explicit else replace(change, mapped={})
+            if not replace(rest, level=None):
                 return replace(subject, base=base, change=change)
-            edits = subject.sites.edits(rest)
+        edits = subject.sites.edits(rest)
         return replace(
             subject, lowering=subject.lowering.edited(edits), edits=edits, base=base, change=change
         )
 
-    def _traced_again(self, edits: Edits, hardware: Hardware | None) -> "Subject":
-        """The function traced for the arguments' shardings and the mesh that the edits give."""
+    def _traced_again(self, edits: Edits, change: Change, hardware: Hardware | None) -> "Subject":
+        """The function traced for the arguments' shardings and the mesh that the edits give, and a change's specs."""
+        from .._xla.overrides import Overrides
+
         if self.call is None or self.live is None or not self.call.names:
             raise ShardvizError(
                 "On Explicit axes an input's sharding changes the trace. Explore the function."
             )
         shardings = {self.given.inputs[i].name: self.live.jax_sharding(s) for i, s in edits.inputs.items()}
         mesh = self.live.jax_mesh(edits.mesh[1]) if edits.mesh else None
-        return Subject.of_call(self.call.with_shardings(shardings, mesh), hardware)
+        typed = {site: (self.sites.written_at(site), new) for site, new in change.constraints.items() if new}
+        call = self.call.with_shardings(shardings, mesh, Overrides(typed, change.mapped))
+        return Subject.of_call(call, hardware)
+
+    @once
+    def with_factor_rules(self) -> Program:
+        """The module as JAX lowered it, before XLA folds any op into another, with Shardy's rule on each op."""
+        annotated = COMPILER.call(
+            tasks.passes.run_all, self.lowering.payload, ["sdy-populate-op-sharding-rules"]
+        )
+        program = read_mlir(annotated, self.given.assignment, self.given.mesh)
+        copy_signature(self.given, program)
+        mark_telling_frames(program)
+        return program
+
+    def folded(self) -> "Subject | None":
+        """The program with only a few of its many like layers, for quick trials. None if that saves nothing."""
+        base = self.base or self
+        if base.has_explicit_axes or self.change.mapped or len(base.given.ops) < _FOLDED_FROM_OPS:
+            return None
+        if not (payload := COMPILER.call(tasks.folding.folded, base.lowering.payload)):
+            return None
+        # It has no call, so that nothing traces the whole model again.
+        small = replace(base, lowering=replace(base.lowering, payload=payload), call=None)
+        return small.changed(self.change, None) if self.change else small

@@ -18,7 +18,7 @@ from .._words import counted
 from .candidate import Candidate, rank
 from .planner.space import Space, pinned_names
 from .ranking import Ranking
-from .trials import Clock, Trial, run_trials
+from .trials import Clock, Trial, checked_budget, run_trials
 
 # The shares of the budget after which no further layout is started, and no further constraint is dropped.
 _LAYOUTS_UNTIL = 0.45
@@ -77,8 +77,7 @@ class Search:
         effort: Effort | None = None,
         stop: threading.Event | None = None,
     ) -> None:
-        if isinstance(budget, bool) or not isinstance(budget, int | float) or not budget > 0:
-            raise ShardvizError(f"budget= takes a number of seconds above 0, not {budget!r}.")
+        checked_budget(budget)
         self._pin = list(pin) if isinstance(pin, Iterable) and not isinstance(pin, str) else [pin]
         if isinstance(pin, dict) or not all(isinstance(name, str) for name in self._pin):
             raise ShardvizError(

@@ -62,6 +62,13 @@ class Trial:
             self.report, self.error = None, error
 
 
+def checked_budget(budget: float) -> float:
+    """The seconds that the user allows, or an error if they are no number above 0."""
+    if isinstance(budget, bool) or not isinstance(budget, int | float) or not budget > 0:
+        raise ShardvizError(f"budget= takes a number of seconds above 0, not {budget!r}.")
+    return budget
+
+
 class Clock:
     """Says when to stop: at a deadline, or when another thread sets `stop`."""
 

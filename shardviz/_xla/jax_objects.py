@@ -1,6 +1,7 @@
 """JAX's meshes, shardings and array types, read into the model through JAX's public API."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -71,6 +72,29 @@ def read_partition_spec(spec: Any, mesh: Mesh) -> Sharding:
     entries = spec.partitions if hasattr(spec, "partitions") else spec.update(unreduced=(), reduced=())
     unreduced = tuple(mesh.axis(name) for name in mesh.shape if name in spec.unreduced)
     return Sharding(mesh, tuple(map(dimension, entries)), unreduced=unreduced, raw=repr(spec))
+
+
+def partition_spec(sharding: Sharding) -> Any:
+    """The sharding's `PartitionSpec`, without trailing `None`s."""
+    from jax.sharding import PartitionSpec
+
+    entries = [
+        tuple(axis.name for axis in dim.axes) or (PartitionSpec.UNCONSTRAINED if dim.open else None)
+        for dim in sharding.dims
+    ]
+    while entries and entries[-1] is None:
+        entries.pop()
+    return PartitionSpec(*entries)
+
+
+def spec_entries(spec: Any, sizes: Mapping[str, int] | None = None) -> tuple[tuple[str, ...], ...]:
+    """The axes of each dimension of a `PartitionSpec`, up to the last that has any. With `sizes`, only those that split."""
+    written = spec.partitions if hasattr(spec, "partitions") else spec.update(unreduced=(), reduced=())
+    named = (entry if isinstance(entry, tuple) else (entry,) * isinstance(entry, str) for entry in written)
+    entries = [tuple(name for name in names if not sizes or sizes.get(name) != 1) for names in named]
+    while entries and not entries[-1]:
+        entries.pop()
+    return tuple(entries)
 
 
 def read_jax_sharding(sharding: Any, mesh: Mesh | None = None, rank: int | None = None) -> Sharding:

@@ -7,7 +7,7 @@ here only spells the function's path, so the caller need not import JAX to ask f
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import convert, editing, executables, exported, layout, passes, snapshot
+    from . import convert, editing, executables, exported, folding, layout, passes, snapshot
     from .ifrt import atoms as ifrt_atoms
     from .ifrt import dialect as ifrt_dialect
     from .ifrt import outlining as ifrt_outlining
@@ -23,6 +23,7 @@ __all__ = [
     "editing",
     "executables",
     "exported",
+    "folding",
     "ifrt_atoms",
     "ifrt_dialect",
     "ifrt_outlining",

@@ -14,9 +14,11 @@ from .facts import facts_of
 from .finding import Finding
 from .full_rematerialization import full_rematerialization
 from .gather_before_loop import gather_before_loop
+from .gathered_in_compiled import gathered_in_compiled
 from .gathered_op import gathered_op
 from .gradient_already_summed import gradient_already_summed
 from .judge import Admitted, Judge
+from .large_cost import large_cost
 from .larger_operand_moves import larger_operand_moves
 from .layout_round_trip import layout_round_trip
 from .lookup_across_shards import lookup_across_shards
@@ -39,6 +41,7 @@ from .suspicion import Suspicions
 from .unhonoured_constraint import unhonoured_constraint
 from .unused_donation import unused_donation
 from .written_attention import written_attention
+from .written_collectives import gather_then_narrow, needless_collective, sum_then_slice
 
 __all__ = ["Finding", "find_findings"]
 
@@ -51,6 +54,10 @@ RULES: dict[Rule, tuple[str, str]] = {
     full_rematerialization: ("full-rematerialization", "An array is rebuilt whole to change its layout"),
     gather_before_loop: ("gather-before-loop", "An array is gathered whole before a loop"),
     gathered_op: ("gathered-op", "An op runs at full size on every device"),
+    gathered_in_compiled: ("gathered-op", "An op runs at full size on every device"),
+    gather_then_narrow: ("gather-then-narrow", "An array is gathered, and then cast to a narrower type"),
+    needless_collective: ("needless-collective", "Devices exchange what each of them has already"),
+    sum_then_slice: ("sum-then-slice", "Each device keeps only a slice of a `psum`"),
     gradient_already_summed: ("gradient-already-summed", "A gradient is already summed over devices"),
     larger_operand_moves: ("larger-operand-moves", "A large array moves where a small one could"),
     layout_round_trip: ("layout-round-trip", "A layout changes and changes back"),
@@ -79,23 +86,28 @@ CATCH_ALLS: dict[Rule, tuple[str, str]] = {
     costly_reshard: ("costly-reshard", "Changing layouts takes much of the step"),
     repeated_work: ("repeated-work", "Devices repeat each other's work"),
 }
+# This is about whatever even those leave.
+LAST_RESORT: dict[Rule, tuple[str, str]] = {
+    large_cost: ("large-cost", "Much of the step goes to communication")
+}
 # Where two rules explain one collective, argument or cause, the one that comes first here wins.
 PRECEDENCE: list[Rule] = [
     # The job does not start.
     mesh_refused,
     # The result is wrong, or not what was asked for.
-    missing_reduction, same_random_numbers, gradient_already_summed, unused_donation, unhonoured_constraint,
+    missing_reduction, same_random_numbers, gradient_already_summed, unhonoured_constraint,
     # How the state is placed decides all that is computed from it.
-    replicated_argument, state_drift, not_donated,
+    replicated_argument, unused_donation, state_drift, not_donated,
     # A loop is the cause of what the ops in it have to do.
     loop_condition, loop_over_split, reduction_in_loop,
     # Why the partitioner had to move an array says more than what came of it.
-    operand_conflict, cut_across_shards, full_rematerialization, gathered_op,
+    operand_conflict, cut_across_shards, full_rematerialization, gathered_op, gathered_in_compiled,
+    needless_collective, sum_then_slice, gather_then_narrow,
     # Not moving is better than moving less. A lookup's traffic and repeated work are often the effects of these.
     layout_round_trip, larger_operand_moves, replicated_result, lookup_across_shards, repeated_work,
     # These may be trades that were meant, or name no cause.
     written_attention, saved_gather, gather_before_loop, costly_reshard, axis_crosses_hosts, does_not_fit, low_precision,
-    not_overlapped,
+    not_overlapped, large_cost,
 ]  # fmt: skip
 
 
@@ -105,7 +117,7 @@ def find_findings(analysis: Analysis, measured: Prices | None = None) -> list[Fi
     facts = facts_of(analysis, bill)
     judge = Judge(facts, bill)
     admitted: dict[Rule, list[Admitted]] = {}
-    for rules, also in ((RULES, []), (CATCH_ALLS, [judge.explained])):
+    for rules, also in ((RULES, []), (CATCH_ALLS, [judge.explained]), (LAST_RESORT, [judge.explained])):
         ready = (rule for rule in rules if isinstance(facts, get_annotations(rule)["facts"]))
         suspicions = {rule: list(rule(facts, *also)) for rule in ready}
         for rule in sorted(suspicions, key=PRECEDENCE.index):

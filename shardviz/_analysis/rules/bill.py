@@ -12,7 +12,7 @@ from ..._model import Op
 from ..analysis import Analysis
 from ..cost.network import Network
 from ..cost.step import Cost, Prices, StepCost, summed
-from ..transfers import Transfer
+from .suspicion import Moved
 
 # Shares need some ratio of arithmetic to bandwidth. Where no hardware is named, it is this one's.
 REFERENCE_HARDWARE = "h100"
@@ -32,7 +32,7 @@ class Bill:
         )
 
     @once
-    def _step(self) -> StepCost | Prices | None:
+    def prices(self) -> StepCost | Prices | None:
         """The report's own estimate, or the one that it would have on the reference hardware."""
         analysis = self._analysis
         if analysis.work is None and analysis.all_transfers:
@@ -42,19 +42,24 @@ class Bill:
     @once
     def total(self) -> Cost:
         """The cost of one call."""
-        return self._step.total if self._step else Cost()
+        return self.prices.total if self.prices else Cost()
 
     @once
     def repetitions(self) -> dict[Op, Cost]:
         """The cost of each op whose work several devices do."""
-        costs = self._step.by_op if self._step else {}
+        costs = self.prices.by_op if self.prices else {}
         return {op: cost for op, cost in costs.items() if op and cost.repeated_flops}
 
+    @once
+    def _moves(self) -> dict[Moved, Cost]:
+        """The cost of each transfer, and of each collective."""
+        return {**self.prices.by_transfer, **self.prices.by_collective} if self.prices else {}  # type: ignore[dict-item]
+
     def saving(
-        self, transfers: Iterable[Transfer] = (), repeated: Iterable[Op] = (), unfused: Iterable[Op] = ()
+        self, transfers: Iterable[Moved] = (), repeated: Iterable[Op] = (), unfused: Iterable[Op] = ()
     ) -> Cost:
         """What would go with these transfers, with the copies of some ops' work, and with the traffic of others."""
-        moves, work = (self._step.by_transfer, self._step.by_op) if self._step else ({}, {})
+        moves, work = self._moves, self.prices.by_op if self.prices else {}
         saving = summed(moves[transfer] for transfer in dict.fromkeys(transfers) if transfer in moves)
         for cost in filter(None, map(work.get, dict.fromkeys(repeated))):
             wasted = _share(cost.wasted_flops, cost.flops)
@@ -69,7 +74,7 @@ class Bill:
         return saving
 
     def share_of_step(
-        self, transfers: Iterable[Transfer] = (), repeated: Iterable[Op] = (), unfused: Iterable[Op] = ()
+        self, transfers: Iterable[Moved] = (), repeated: Iterable[Op] = (), unfused: Iterable[Op] = ()
     ) -> float:
         """The weight of a saving."""
         return _share(self.saving(transfers, repeated, unfused).weight, self.total.weight)

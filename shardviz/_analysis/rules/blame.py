@@ -55,7 +55,7 @@ def blame_for(facts: PartitionedFacts, op: Op, axis: str) -> Blame:
     if isinstance(culprit, Value) and culprit in facts.program.outputs:
         return _annotation(culprit, culprit, op, axis, loss)
     if isinstance(culprit, Value):
-        wanted = with_axis(culprit, axis, range(len(culprit.shape or ())))
+        wanted = with_axis(culprit, axis, facts.splittable(culprit))
         example = f", for example as {wanted}" if wanted else ""
         return Blame(
             ("arguments", axis),

@@ -35,6 +35,7 @@ def costly_reshard(facts: PartitionedFacts, explained: Container[object]) -> Sus
             transfers=[transfer],
             gate=MAYBE_MEANT,
             cause=cause_at(op),
+            is_about_specs=True,
             culprits=[argument] if argument else (),
             axes=sorted(transfer.axis_names),
             wanted=layout_after(transfer, argument),

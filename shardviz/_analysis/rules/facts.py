@@ -7,14 +7,17 @@ from ..._lazy import once
 from ..._model import Op, Value
 from ..._model.scopes import is_backward
 from ..analysis import Analysis
+from ..collectives import Collective
 from ..dataflow import grouped
 from ..provenance import Provenance
 from ..state import Update, find_updates
-from ..transfers import Transfer
+from ..traffic import enclosing_loop
+from ..transfers import Transfer, cut_dimensions
 from ..uses import CUT_SHORT, Use
 from ..varying import Varying
 from .bill import Bill
 from .lost_axes import LostAxes
+from .suspicion import Moved
 from .tensor_parallel import tensor_parallel_axes
 
 
@@ -54,11 +57,24 @@ class Facts:
         """For each result, the transfers that give it its layout."""
         return grouped(self._analysis.transfers, lambda transfer: transfer.output)
 
-    def traffic(self, *transfers: Transfer) -> int:
+    def traffic(self, *transfers: Moved) -> int:
         """The bytes that these transfers bring in one call. One that XLA has removed brings none."""
         became = self._analysis.transfers
-        repeats = (became[transfer].repeats if transfer in became else 0 for transfer in transfers)
-        return sum(t.bytes * (1 if count is None else count) for t, count in zip(transfers, repeats))
+        repeats = (
+            t.repeats if isinstance(t, Collective) else became[t].repeats if t in became else 0
+            for t in transfers
+        )
+        return sum((t.bytes or 0) * (1 if count is None else count) for t, count in zip(transfers, repeats))
+
+    @once
+    def _walked(self) -> set[tuple[Value | None, int]]:
+        """Each argument that a loop takes slices of, with the dimension."""
+        slices = (op for op in self.program.ops if op.role == "dynamic-slice" and enclosing_loop(op))
+        return {(self.names.argument_behind(op.operands[0]), d) for op in slices for d in cut_dimensions(op)}
+
+    def splittable(self, argument: Value) -> list[int]:
+        """An argument's dimensions, but for those that a loop walks."""
+        return [d for d in range(len(argument.shape or ())) if (argument, d) not in self._walked]
 
 
 class PartitionedFacts(Facts):

@@ -2,7 +2,7 @@
 
 import math
 
-from ..._model import Op, Value
+from ..._model import Op, Sharding, Value
 from ..._model.mesh import ways
 from ..._model.roles import MATMULS
 from ..conflicts import rule_of, works_along
@@ -84,6 +84,8 @@ def _suspicion(facts: PartitionedFacts, use: Use, transfer: Transfer, transfers:
 
 def _blame(facts: PartitionedFacts, use: Use, transfer: Transfer) -> Blame:
     """What is at fault: for a matmul, which can always be split, something before it. Otherwise maybe the op."""
+    if disagreement := _disagreement(facts, use.op, transfer):
+        return disagreement
     blames = [blame_for(facts, use.op, axis.name) for axis in transfer.axes]
     for blame in blames:
         if blame.culprit in use.constraints:
@@ -100,6 +102,35 @@ def _blame(facts: PartitionedFacts, use: Use, transfer: Transfer) -> Blame:
     else:
         advice = "The parts are independent if the op treats this dimension as a batch: run it under `jax.shard_map`."
     return Blame(cause_at(use.op), "", advice)
+
+
+def _disagreement(facts: PartitionedFacts, op: Op, transfer: Transfer) -> Blame | None:
+    """Blames a matmul's argument that splits the summed dimension over only some of the gathered operand's axes."""
+    factors, value = rule_of(op), transfer.value
+    if op.role != "dot" or not factors or not value or not value.sharding or value not in op.operands:
+        return None
+    position = op.operands.index(value)
+    other, own, theirs = op.operands[1 - position], factors.operands[position], factors.operands[1 - position]
+    argument = facts.names.argument_behind(other)
+    if not (argument and argument.sharding and argument.shape == other.shape):
+        return None
+    for dimension in _gathered_dimensions(value, transfer):
+        if set(own[dimension]) <= factors.reduced and own[dimension] in theirs:
+            at, axes = theirs.index(own[dimension]), value.sharding.axes_of(dimension)
+            has, rest = argument.sharding.axes_of(at), argument.sharding.without(axes)
+            if has and set(has) < set(axes) and set(argument.axes) - set(has) == set(rest.axes):
+                wanted = Sharding.over(
+                    rest.mesh, (axes if d == at else rest.axes_of(d) for d in range(len(theirs)))
+                )
+                return Blame(
+                    cause_at(op),
+                    f"Its operands disagree on the summed dimension: `{argument.name}` splits that over {axis_list(has)}, "
+                    f"and the other over {axis_list(axes)}.",
+                    f"Place `{argument.name}` as {wanted}.",
+                    argument,
+                    {argument: wanted},
+                )
+    return None
 
 
 def _runs_at_full_size(use: Use, transfer: Transfer) -> bool:

@@ -1,5 +1,6 @@
 """Turns suspicions into findings: explains each cost once, sizes it, folds what has one cause, and ranks the rest."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -10,14 +11,15 @@ from ..._words import byte_size, counted, duration
 from ..dataflow import grouped
 from ..phases import in_backward_pass
 from ..phrases import sources_of
-from ..transfers import Transfer
 from .bill import Bill
 from .facts import Facts
 from .finding import Finding
-from .suspicion import COST, Evidence, Suspicion
+from .suspicion import COST, Evidence, Moved, Suspicion
 from .thresholds import MOST_OF_A_KIND, NOTE_SHARE, PROBLEM_SHARE, Gate, Least
 
 T = TypeVar("T")
+# Ends each advice until a trial has confirmed or refuted it.
+GUESS = "This is a guess, which has not been tried."
 # A finding for one place, after its cause.
 Admitted = tuple[Hashable, Finding]
 
@@ -27,7 +29,7 @@ class Judge:
 
     def __init__(self, facts: Facts, bill: Bill) -> None:
         self._facts, self._bill = facts, bill
-        self.explained: set[Transfer | Op | Value] = set()
+        self.explained: set[Moved | Op | Value] = set()
 
     def admit(self, kind: str, title: str, suspicions: Iterable[Suspicion]) -> list[Admitted]:
         """A finding for each of one rule's suspicions that explains something new, and passes its gate."""
@@ -129,10 +131,13 @@ class Judge:
         message = finding.message
         if finding.count > 1:
             others = counted(finding.count - 1, "more place")
+            unnamed = [name for name in finding.values if _family(name) not in _family(message)]
+            others += f", such as `{unnamed[0]}`" if unnamed and finding._evidence.held else ""
             message += f" The same happens in {others}: {byte_size(finding.cost)} in all."
         if finding._evidence.gate.ranks_as is None:
             message += self._cost_in_words(finding._evidence)
-        return replace(finding, message=message)
+        advice = finding.advice if finding._evidence.gate.is_sure else f"{finding.advice} {GUESS}"
+        return replace(finding, message=message, advice=advice)
 
     def _cost_in_words(self, evidence: Evidence) -> str:
         """Says what the estimate charges for a finding, and why that is little if the finding weighs more."""
@@ -162,9 +167,20 @@ def _as_finding(kind: str, title: str, severity: str, suspicion: Suspicion) -> A
 def _of_one_cause(group: list[Finding]) -> Finding:
     """Folds findings with one cause. The kind that comes first explains it best, and the others add to its share."""
     own = [finding for finding in group if finding.kind == group[0].kind]
-    leader = max(own, key=lambda finding: (_is_as_written(finding), finding.cost))
+    # The arrays of many layers count together, so that a large cache is not hidden behind one table.
+    families = grouped(
+        own,
+        lambda finding: _family(finding.values[0]) if finding._evidence.held and finding.values else finding,
+    )
+    totals = {finding: sum(each.cost for each in alike) for alike in families.values() for finding in alike}
+    leader = max(own, key=lambda finding: (_is_as_written(finding), totals[finding], finding.cost))
     folded = _merged([leader, *(finding for finding in group if finding is not leader)])
     return replace(folded, cost=sum(finding.cost for finding in own), count=len(own))
+
+
+def _family(name: str) -> str:
+    """A name without its numbers."""
+    return re.sub(r"\d+", "", name)
 
 
 def _is_as_written(finding: Finding) -> bool:
@@ -198,6 +214,7 @@ def _together(group: Sequence[Evidence]) -> Evidence:
         saved=group[0].saved,
         gate=group[0].gate,
         change=group[0].change,
+        is_about_specs=group[0].is_about_specs,
         culprits=_unique(each.culprits for each in group),
         axes=_unique(each.axes for each in group),
         wanted={thing: wanted for each in reversed(group) for thing, wanted in each.wanted.items()},

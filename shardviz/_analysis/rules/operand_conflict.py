@@ -33,6 +33,7 @@ def operand_conflict(facts: PartitionedFacts) -> Suspicions:
                 subjects=[op, one, other],
                 transfers=moved,
                 cause=cause_at(op),
+                is_about_specs=True,
                 culprits=[*facts.provenance.origins(one), *facts.provenance.origins(other)],
                 axes=[axis.name for axis in conflict.axes],
             )

@@ -45,7 +45,7 @@ def _read_in_parts(facts: Facts, whole: list[Value], axis: str) -> Suspicions:
     shapes, paths = {value.shape for value in split}, {(value.shape, _last_key(value)) for value in split}
     for value in whole:
         if reader := _reader_of_parts(facts, value, axis):
-            dimensions = [_same_dimension(reader, axis, value), *range(len(value.shape or ()))]
+            dimensions = [_same_dimension(reader, axis, value), *facts.splittable(value)]
             wanted = with_axis(value, axis, dimensions)
             update = facts.updates.get(value)
             is_state = update and (update.is_state or value.shape in shapes)

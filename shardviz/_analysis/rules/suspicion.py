@@ -5,9 +5,12 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from ..._compile.change import Change
 from ..._model import Op, Sharding, Source, Value
+from ..collectives import Collective
 from ..transfers import Transfer
 from .thresholds import BY_SHARE, Gate
 
+# A compiled module alone has no transfers, only its collectives.
+Moved = Transfer | Collective
 # In a message, the judge replaces this with the bytes that it charges to the suspicion.
 COST = "\N{OBJECT REPLACEMENT CHARACTER}"
 
@@ -19,7 +22,7 @@ class Evidence:
     # The ops and values to light up. The first is the one to look at.
     subjects: Sequence[Op | Value] = ()
     # What a cure would save: these transfers, the copies of these ops' work, and `held` bytes at the peak.
-    transfers: Sequence[Transfer] = ()
+    transfers: Sequence[Moved] = ()
     repeated: Sequence[Op] = ()
     # And the time that these ops wait for memory.
     unfused: Sequence[Op] = ()
@@ -34,6 +37,8 @@ class Evidence:
     wanted: Mapping[Op | Value, Sharding] = field(default_factory=dict)
     # Where the cure is no sharding: the one change to try.
     change: Change | None = None
+    # Whether the advice is only to try other specs, so that it says nothing once those have been tried.
+    is_about_specs: bool = False
 
 
 @dataclass(frozen=True)

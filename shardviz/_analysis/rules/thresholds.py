@@ -35,6 +35,8 @@ class Gate:
     ranks_as: float | None = None
     # Whether all its places are one mistake, on whatever lines.
     is_said_once: bool = False
+    # Whether its advice is sure to work, with no trial.
+    is_sure: bool = False
 
 
 # After folding, a finding is weighed by its largest share. Below the first it is only a note, and below the second
@@ -48,7 +50,7 @@ ONLY_A_NOTE = Gate((), [Least()])
 # No saving matters beside a wrong result.
 WRONG_RESULT = Gate(ranks_as=2)
 # Nothing else matters before the job starts.
-DOES_NOT_START = Gate(ranks_as=1)
+DOES_NOT_START = Gate(ranks_as=1, is_sure=True)
 # A large cause of not fitting comes before the fact itself.
 DOES_NOT_RUN = Gate(ranks_as=1 / 4)
 MAY_NOT_RUN = Gate((), [Least()], ranks_as=1 / 4)
@@ -56,7 +58,7 @@ MAY_NOT_RUN = Gate((), [Least()], ranks_as=1 / 4)
 DELAY = Gate(ranks_as=PROBLEM_SHARE)
 DRIFT = Gate(ranks_as=PROBLEM_SHARE, is_said_once=True)
 # A model rounds in every matmul or in none, and mostly on purpose.
-ROUNDING = Gate((), [Least()], ranks_as=0, is_said_once=True)
+ROUNDING = Gate((), [Least()], ranks_as=0, is_said_once=True, is_sure=True)
 
 # Memory. A GiB matters on a real device whatever else it holds. Under a MiB, what could be meant is left alone.
 LARGE, _SMALL = GiB, MiB
@@ -86,6 +88,11 @@ SAVED_ACTIVATIONS = Gate([_MUCH_MEMORY])
 MUCH_OF_THE_STEP = 1 / 4
 MAYBE_MEANT = Gate([Least(step=MUCH_OF_THE_STEP)])
 COSTLY_EMBEDDING = Gate([Least(step=MUCH_OF_THE_STEP, bytes=_SMALL)])
+# What no rule explains is named from this share of the estimated step, and this many seconds. It is a problem from the
+# second share, unless it is of a sort that good plans have too, such as a sum or the gathering of weights.
+LARGE_COST, LARGE_ODD_COST = Least(step=MUCH_OF_THE_STEP, seconds=1e-3), 1 / 3
+# Narrowing what is gathered must at least save this share of it.
+NARROWER = 0.4
 # A fused attention kernel has a price: few masks, few types, and on a TPU a `shard_map`. So the scores must be large.
 SCORES = Gate(
     [Least(bytes=256 * MiB, peak=1 / 4), Least(bytes=256 * MiB, step=MUCH_OF_THE_STEP)], is_said_once=True

@@ -1,1 +1,1 @@
-"""Fixes: small edits for a finding, each offered only if the compiler confirms it."""
+"""Finds what causes a cost by changing it: small changes to a program's annotations, judged by the compiler."""

@@ -1,6 +1,6 @@
-"""Whether a changed program cures a finding, by the compiler's own result."""
+"""Whether a changed program is better, and whether it cures a finding, by the compiler's own result."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from ..._analysis.rules import Finding
 from ..._report.core import ReportCore
@@ -10,38 +10,44 @@ from ..._words import byte_size, duration, listed, metric
 
 # A recompile costs more than any figure of one step shows.
 _CURED_WHEN_GONE = {"state-drift"}
-# Fetching ahead buys time with memory, which costs nothing while the program fits.
-_CURED_WITH_MEMORY = {"not-overlapped"}
 
 
-def leftovers(finding: Finding, before: ReportCore, after: ReportCore) -> list[Finding]:
-    """The findings that speak against a change: the one that it was to cure, and each problem that is new."""
+def is_relieved(finding: Finding, after: ReportCore) -> bool:
+    """Whether a changed program lacks the finding, or has less than half of it."""
+    same = [
+        new
+        for new in after.findings
+        if is_same(new, finding) and new.severity in ("problem", finding.severity)
+    ]
+    return 2 * sum(new.cost for new in same) < finding.cost or not same
+
+
+def new_problems(before: ReportCore, after: ReportCore) -> list[Finding]:
+    """The problems that a change brings, or brings to light. Not fitting is no news where it did not fit before."""
     known = [old for old in before.findings if old.severity == "problem"]
 
-    def speaks_against(new: Finding) -> bool:
-        if is_same(new, finding):
-            return new.severity in ("problem", finding.severity)
-        return new.severity == "problem" and not any(is_same(old, new) for old in known)
+    def is_known(new: Finding) -> bool:
+        return any(is_same(old, new) for old in known) or (
+            new.kind == "does-not-fit" and before.costs.is_over
+        )
 
-    return list(filter(speaks_against, after.findings))
+    return [new for new in after.findings if new.severity == "problem" and not is_known(new)]
 
 
-def gain(finding: Finding, before: Costs, after: Costs) -> float:
-    """How good a cure is. It is minus infinity where the program is no better for it."""
-    if finding.kind in _CURED_WHEN_GONE:
+def gain(findings: Sequence[Finding], before: Costs, after: Costs) -> float:
+    """How good a change is for a program with these findings. It is minus infinity where the program is no better."""
+    if findings and all(finding.kind in _CURED_WHEN_GONE for finding in findings):
         return -sum(after.growth(before).values())
-    if finding.kind in _CURED_WITH_MEMORY and after.fits:
-        after = replace(after, peak=before.peak)
-    return after.gain(before, for_memory=bool(finding._evidence.held))
+    return after.gain(before, for_memory=any(finding._evidence.held for finding in findings))
 
 
-def in_words(finding: Finding, before: Costs, after: Costs) -> str:
+def in_words(findings: Sequence[Finding], before: Costs, after: Costs) -> str:
     """Such as "saves 0.4 s and 11 GiB of memory"."""
 
     def amount(name: str) -> str:
         size = abs(getattr(after, name) - getattr(before, name))
         if name == "seconds":
-            return duration(size)
+            return f"{duration(size)} of {duration(before.seconds)}"
         if name == "flops":
             return metric(size, "FLOP")
         return byte_size(size) + (" on the wire" if name == "wire_bytes" else " of memory")
@@ -49,5 +55,8 @@ def in_words(finding: Finding, before: Costs, after: Costs) -> str:
     growth = after.growth(before)
     saved = [amount(name) for name in growth if growth[name] < -NOTICEABLE]
     spent = [amount(name) for name in growth if growth[name] > NOTICEABLE]
-    saved += ["a recompile"] * (finding.kind in _CURED_WHEN_GONE)
-    return f"saves {listed(saved)}" + (f", and costs {listed(spent)}" if spent else "")
+    saved += ["a recompile"] * any(finding.kind in _CURED_WHEN_GONE for finding in findings)
+    rest = ". It then fits" if after.fits else ". It still does not fit" if after.fits is False else ""
+    return (
+        f"saves {listed(saved)}" + (f", and costs {listed(spent)}" if spent else "") + rest * before.is_over
+    )

@@ -6,16 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from ..._analysis.inlined import Inlined
 from ..._compile.change import Change
 from ..._compile.hardware import Hardware
-from ..._compile.reading import read_mlir
 from ..._compile.selection import select
 from ..._errors import ShardvizError
 from ..._model import Mesh, Program, Sharding
-from ..._parse.signature import copy_signature
-from ..._parse.telling import mark_telling_frames
 from ..._report.core import ReportCore
 from ..._words import code_list, counted
-from ..._xla import tasks
-from ..._xla.worker import COMPILER
 from ..candidate import Candidate
 from ..printing.code import as_choices, as_code
 from ..trials import Trial
@@ -54,7 +49,7 @@ class Space:
         self._current = _current_shardings(report.program, mesh)
         self._pinned, self._pin_mesh = pin, pin_mesh
         pinned = pinned_names(report.program, pin)
-        program = _with_factor_rules(report, subject.lowering.payload)
+        program = subject.with_factor_rules
         self._has_shard_map = any(op.role == "manual-computation" for op in program.ops)
         model = CostModel(Dimensions(Inlined(program)), hardware)
         self._proposer = Proposer(model, self._current, pinned, subject)
@@ -182,13 +177,3 @@ def _current_shardings(program: Program, mesh: Mesh) -> dict[str, Sharding]:
             whole = ([a for a in dim.axes if a.whole and a.name in mesh.shape] for dim in dims)
             current[value.name] = Sharding.over(mesh, whole)
     return current
-
-
-def _with_factor_rules(report: ReportCore, payload: bytes) -> Program:
-    """The module as JAX lowered it, before XLA folds any op into another, with Shardy's rule on each op."""
-    given = report.stages.given
-    annotated = COMPILER.call(tasks.passes.run_all, payload, ["sdy-populate-op-sharding-rules"])
-    program = read_mlir(annotated, given.assignment, given.mesh)
-    copy_signature(given, program)
-    mark_telling_frames(program)
-    return program

@@ -11,6 +11,7 @@ from ..._compile.hardware import Hardware
 from ..._compile.selection import root_name
 from ..._model import Mesh, Program, Sharding
 from ..._report.subject import Subject
+from ..._xla.jax_objects import partition_spec
 from .lines import changed_lines, named_sharding, place
 from .patterns import LOOKUP, REPLICATED, rules_for
 
@@ -64,19 +65,9 @@ def as_choices(change: Change) -> dict[str, Any]:
     constraints = [*((site[-1], new) for site, new in change.constraints.items()), *change.wrapped.items()]
     return {
         "mesh": dict(change.mesh.shape) if change.mesh else {},
-        "specs": {name: _partition_spec(sharding) for name, sharding in change.shardings.items()},
-        "constraints": {f"{place(f)}:{f.column}": new and _partition_spec(new) for f, new in constraints},
+        "specs": {name: partition_spec(sharding) for name, sharding in change.shardings.items()},
+        "constraints": {f"{place(f)}:{f.column}": new and partition_spec(new) for f, new in constraints},
     }
-
-
-def _partition_spec(sharding: Sharding) -> Any:
-    """The sharding's `PartitionSpec`, without trailing `None`s."""
-    from jax.sharding import PartitionSpec
-
-    entries = [tuple(axis.name for axis in dim.axes) or None for dim in sharding.dims]
-    while entries and entries[-1] is None:
-        entries.pop()
-    return PartitionSpec(*entries)
 
 
 def _quoted(text: str) -> str:

@@ -1,0 +1,1 @@
+"""A seeded generator of programs with one mistake in an annotation. The programs are model-written."""

@@ -1,0 +1,269 @@
+"""`report.diagnose` and `finding.fix`: from the changes that trials have confirmed to findings and fixes."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..._analysis.phrases import sentence
+from ..._analysis.rules import Finding
+from ..._analysis.rules.judge import GUESS
+from ..._analysis.rules.thresholds import PROBLEM_SHARE
+from ..._compile.change import Change
+from ..._errors import ShardvizError
+from ..._model import Op
+from ..._report.core import Origin, ReportCore
+from ..._report.costs import BEARABLE
+from ..._report.finding_identity import is_same
+from ..._run.progress import Progress, shown_progress
+from ..._words import counted
+from ..printing.words import ChangeInWords
+from ..trials import Clock, checked_budget
+from .fix import Fix
+from .gap import lost_share
+from .hunt import Attempt, Hunt
+from .suggestions import advised
+from .verdict import in_words, is_relieved, new_problems
+
+KIND, TITLE = "costly-annotation", "Another spec makes the step faster"
+_MOST_CAUSES = 4
+# One mistake can hide another, so a fix may go on to the problem that its first change brings to light.
+_MOST_STEPS = 2
+# With no finding to cure, a change must save this long. In a toy program, splitting nothing is always fastest.
+_LEAST_SECONDS = 50e-6
+# The explorer diagnoses by itself from this share of the step.
+LARGE_GAP = 1 / 4
+
+
+class _Step(NamedTuple):
+    """One confirmed change, on top of those before it."""
+
+    before: ReportCore
+    after: ReportCore
+    change: Change
+
+
+def can_be_tried(report: ReportCore) -> bool:
+    """Whether the program can be compiled again with a change."""
+    return (
+        report.subject is not None
+        and report.stages.partitioned is not None
+        and report.program.mesh is not None
+    )
+
+
+def is_worth_diagnosing(report: ReportCore) -> bool:
+    """Whether the program has a problem that a change may cure, or loses much of a step that is not tiny."""
+    if not can_be_tried(report):
+        return False
+    lost = lost_share(report)
+    is_slow = lost >= LARGE_GAP and lost * (report.estimate.seconds or 0) >= _LEAST_SECONDS
+    return is_slow or any(found.severity == "problem" and _is_curable(found) for found in report.findings)
+
+
+def _is_curable(finding: Finding) -> bool:
+    """Whether it is about a cost. No spec mends a wrong result, or a mesh that cannot be made."""
+    rank = finding._evidence.gate.ranks_as
+    return rank is None or 0 < rank < 1
+
+
+def _estimated(report: ReportCore) -> ReportCore:
+    """The report without its profile, since trials have only estimates to compare."""
+    return (
+        ReportCore(report.compile, report.subject, report.origin, report.analysis)
+        if report.measured
+        else report
+    )
+
+
+def _fix(report: ReportCore, steps: Sequence[_Step], cured: Sequence[Finding]) -> Fix:
+    """The fix that makes these steps."""
+    change, after = Change(), steps[-1].after
+    for step in steps:
+        change = change.then(step.change)
+    changed = ReportCore(after.compile, after.subject, Origin(report, change), after.analysis)
+    return Fix(changed, lambda patched: in_words(cured, report.costs, patched.costs))
+
+
+def find_fix(report: ReportCore, finding: Finding) -> Fix | None:
+    """The best change that cures one finding."""
+    if report.subject is None or report.stages.partitioned is None or not _is_curable(finding):
+        return None
+    start, steps, clock = _estimated(report), list[_Step](), Clock()
+    current, aims = start, [finding]
+    while aims and len(steps) < _MOST_STEPS:
+
+        def cures(attempt: Attempt, aim: Finding = aims[0]) -> bool:
+            return bool(attempt.report and is_relieved(aim, attempt.report))
+
+        best = Hunt(current, aims[:1], clock, lambda _: None).best(cures)
+        if not (best and best.report):
+            break
+        steps.append(_Step(current, best.report, best.change))
+        current = best.report
+        left = [
+            found for found in current.findings if is_same(found, finding) and found.severity == "problem"
+        ]
+        aims = list(filter(_is_curable, [*left, *new_problems(start, current)]))
+    return _fix(report, steps, [finding]) if steps else None
+
+
+def diagnose(report: ReportCore, budget: float) -> list[Finding]:
+    """What `Report.diagnose` does."""
+    with shown_progress() as progress:
+        return Diagnosis(report, budget).run(progress)
+
+
+@dataclass
+class _Cause:
+    """What one mistake does: the findings that go with it, and the steps up to its cure."""
+
+    cured: list[Finding]
+    own: list[_Step]
+    earlier: list[_Step]
+
+
+class Diagnosis:
+    """One diagnosis. Another thread may set `stop`, and `run` then returns what it has."""
+
+    def __init__(self, report: ReportCore, budget: float, stop: threading.Event | None = None) -> None:
+        self._clock = Clock(checked_budget(budget), stop)
+        if report.subject is None:
+            raise ShardvizError(
+                "A diagnosis compiles the program again, and this report shows a compile that has already happened. "
+                "Explore the function, its Lowered, or its StableHLO."
+            )
+        self._report = report
+        self._causes: list[_Cause] = []
+        self._hunts: list[Hunt] = []
+
+    @property
+    def trials(self) -> int:
+        return sum(len(hunt.attempts) for hunt in self._hunts)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has tried all that it meant to."""
+        return bool(self._clock.left) and all(hunt.is_complete for hunt in self._hunts)
+
+    def run(self, progress: Progress = lambda doing, done: None) -> list[Finding]:
+        """Hunts for one cause after another, and returns the findings. An interrupt returns them early."""
+        report, clock = self._report, self._clock
+        if not can_be_tried(report):
+            return list(report.findings)
+
+        def tick(_: int) -> None:
+            progress(
+                f"Trying suspects: {counted(self.trials, 'change')} compiled",
+                min(1, clock.elapsed / clock.seconds),
+            )
+
+        try:
+            current, steps = _estimated(report), list[_Step]()
+            while (
+                clock.left and len(self._causes) < _MOST_CAUSES and (step := self._next_step(current, tick))
+            ):
+                self._note(step, steps)
+                current, steps = step.after, [*steps, step]
+        except KeyboardInterrupt:
+            clock.stop.set()
+        progress("Looking for the place in your source", min(1, clock.elapsed / clock.seconds))
+        explained = {finding for cause in self._causes for finding in cause.cured}
+        rest = [self._not_cured(finding) for finding in report.findings if finding not in explained]
+        return sorted(
+            [*map(self._finding, self._causes), *rest], key=lambda found: found.severity != "problem"
+        )
+
+    def _next_step(self, current: ReportCore, tick: Callable[[int], None]) -> _Step | None:
+        """The change that helps a program most, if it has much to gain."""
+        aims = [
+            f for f in current.findings if _is_curable(f) and (f.severity == "problem" or f._evidence.change)
+        ]
+        # After a first cause, what is left must be large.
+        least = LARGE_GAP if self._hunts else PROBLEM_SHARE
+        if not aims and (current.hardware is None or lost_share(current) < least):
+            return None
+
+        def counts(attempt: Attempt) -> bool:
+            after = attempt.report
+            return bool(
+                after and (_is_clearly_faster(current, after) or any(is_relieved(aim, after) for aim in aims))
+            )
+
+        self._hunts.append(hunt := Hunt(current, aims, self._clock, tick))
+        best = hunt.best(counts)
+        return _Step(current, best.report, best.change) if best and best.report else None
+
+    def _note(self, step: _Step, earlier: list[_Step]) -> None:
+        """Makes a step a cause, or a part of the last one if it only finishes what that began."""
+        taken = {finding for cause in self._causes for finding in cause.cured}
+        cured = [
+            finding
+            for finding in self._report.findings
+            if finding not in taken and _is_curable(finding) and is_relieved(finding, step.after)
+        ]
+        last = self._causes[-1] if self._causes else None
+        if last and not cured and any(found.severity == "problem" for found in step.before.findings):
+            last.own.append(step)
+        else:
+            self._causes.append(_Cause(cured, [step], earlier))
+
+    def _finding(self, cause: _Cause) -> Finding:
+        """The one finding for a cause. It has the kind of the largest finding that the cure removes."""
+        before, after = cause.own[0].before, cause.own[-1].after
+        fix = _fix(self._report, [*cause.earlier, *cause.own], cause.cured)
+        own = _fix(before, cause.own, cause.cured).compiled
+        assert own.origin
+        words = ChangeInWords(own.origin.change, before)
+        effect = in_words(cause.cured, before.costs, after.costs)
+        advice = f"{words.advice()} Compiled so{', after the fix above' * bool(cause.earlier)}, it {effect}."
+        # Not fitting is an effect, and says least of the cause.
+        led = next(
+            (found for found in cause.cured if found.kind != "does-not-fit"), next(iter(cause.cured), None)
+        )
+        is_trade = after.costs.growth(before.costs).get("peak", 0) > BEARABLE
+        is_problem = any(found.severity == "problem" for found in cause.cured) or not is_trade
+        if led is None:
+            moved = (before.estimate.wire_bytes or 0) - (after.estimate.wire_bytes or 0)
+            led = Finding(KIND, "note", TITLE, "", "", (), (), max(0, moved))
+        culprits = {one.telling_source if isinstance(one, Op) else one.name for one in led._evidence.culprits}
+        is_as_blamed = not culprits.isdisjoint([*words.names, *words.sources]) or not words.subject()
+        shows = f" It shows as: {led.title[:1].lower()}{led.title[1:]}." * bool(led.message)
+        places = fix.places(self._clock) if not cause.earlier else ()
+        return replace(
+            led,
+            severity="problem"
+            if is_problem and (led.severity == "problem" or not led._evidence.change)
+            else "note",
+            message=led.message if is_as_blamed else f"{sentence(words.subject())} is the cause.{shows}",
+            advice=advice,
+            sources=tuple(dict.fromkeys([*places, *words.sources[:2], *led.sources]))[:4],
+            values=tuple(dict.fromkeys([*words.names, *led.values * is_as_blamed])),
+            _evidence=replace(led._evidence, subjects=[*words.things[:8], *led._evidence.subjects]),
+            _find_fix=lambda _: fix,
+        )
+
+    def _not_cured(self, finding: Finding) -> Finding:
+        """A finding that no change has cured. What the trials have refuted is taken out of its advice."""
+        if not self._hunts or not _is_curable(finding):
+            return finding
+        first = self._hunts[0]
+        named = finding._evidence.change or advised(self._report, first.annotations, finding)
+        is_refuted = any(one.change == named and one.gain == -math.inf for one in first.attempts)
+        if not (is_refuted or self.is_complete):
+            return finding
+        tried = f"Of {counted(self.trials, 'change')} to the specs that were compiled, none cures this."
+        is_about_code = not named and not finding._evidence.is_about_specs and GUESS in finding.advice
+        advice = f"{tried} {finding.advice}" if is_about_code else tried
+        # What no other layout does better, and no rule knows a cure for, is the price of the plan.
+        severity = (
+            "note" if finding._evidence.is_about_specs and finding.kind == "large-cost" else finding.severity
+        )
+        return replace(finding, advice=advice, severity=severity if self.is_complete else finding.severity)
+
+
+def _is_clearly_faster(before: ReportCore, after: ReportCore) -> bool:
+    """Whether a change is worth a finding of its own."""
+    old, new = before.costs.seconds or 0, after.costs.seconds or 0
+    return old - new >= max(_LEAST_SECONDS, PROBLEM_SHARE * old)

@@ -1,0 +1,177 @@
+"""Tries changes to a program on the compiler, and finds the smallest that recovers the most."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..._analysis.rules import Finding
+from ..._compile.change import Change
+from ..._compile.stage import Stage
+from ..._report.core import ReportCore
+from ..._report.costs import NOTICEABLE, Costs
+from ..._xla.worker import WorkerKilled
+from ..trials import Clock, Trial, run_trials
+from .annotations import Annotations
+from .gap import gap_of
+from .moves import Move, Moves
+from .suggestions import suggestions
+from .verdict import gain
+
+# The hunt ends after so many trials in a row have found nothing better, or so many have found nothing at all. One that
+# JAX refuses costs little, and counts for less.
+_PATIENCE, _MOST_IN_VAIN, _REFUSED = 8, 24, 0.4
+# The rest of the time is for compiling the best in full.
+_TRYING_SHARE = 0.7
+_FINALISTS = 3
+# A smaller change is preferred if it gains at most this much less.
+_AS_GOOD = 0.03
+# After a trial, moves of the same annotations are put off by the first factor, or brought forward by the second.
+_AFTER_A_MISS, _AFTER_A_HIT = 0.6, 3.0
+# A new constraint treats the place where a cost lands, so it counts as this many changed annotations.
+_NEW_CONSTRAINT = 4
+
+
+@dataclass(eq=False)
+class Attempt:
+    """A change, with what the compiler made of it."""
+
+    change: Change
+    # The number of things that the user would edit, and how likely it looked beforehand.
+    size: int
+    promise: float
+    move: Move | None = None
+    gain: float = -math.inf
+    costs: Costs | None = None
+    report: ReportCore | None = None
+
+
+class Hunt:
+    """One search for the one change that helps most.
+
+    Args:
+        report: The program.
+        findings: Those of its findings to suspect first.
+        clock: When to stop.
+        tick: Is called again and again, with the number of trials so far.
+    """
+
+    def __init__(
+        self, report: ReportCore, findings: Sequence[Finding], clock: Clock, tick: Callable[[int], None]
+    ) -> None:
+        assert report.subject
+        self._report, self._findings, self._clock, self._tick = report, findings, clock, tick
+        self._started = clock.elapsed
+        self.annotations = Annotations(report)
+        self._moves = Moves(
+            self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes
+        ).all()
+        small = report.subject.folded()
+        self._small = (
+            ReportCore(small.compile(report.hardware, Stage.PARTITIONED), small) if small else report
+        )
+        self._start = self._small if small else report.provisional()
+        self.attempts: list[Attempt] = []
+        self._since_the_best = 0.0
+        # Whether it has tried all that it meant to.
+        self.is_complete = False
+
+    def best(self, accepts: Callable[[Attempt], bool]) -> Attempt | None:
+        """The best change that `accepts` takes once it is compiled in full, as far as time allows."""
+        self._run(self._to_try(), Stage.PARTITIONED)
+        waiting = [one for one in self.attempts if one.gain > -math.inf or _shows_only_in_full(one.change)]
+        for _ in range(_FINALISTS):
+            if not waiting:
+                break
+            most = max(one.gain for one in waiting)
+            early = min((o for o in waiting if o.gain >= most - _AS_GOOD), key=lambda o: (o.size, -o.promise))
+            waiting.remove(early)
+            final = replace(early, gain=-math.inf, costs=None, report=None)
+            self._run(iter([final]), Stage.FINISHED)
+            if not self._clock.left and not final.report:
+                self.is_complete = False
+                # The figures of the partitioned module will do, if they are of the whole program.
+                final = early if self._small is self._report else final
+            if final.report and final.gain > -math.inf and accepts(final):
+                return final
+        return None
+
+    def _to_try(self) -> Iterator[Attempt]:
+        """The attempts in order. Each is chosen when a worker is free, by the results so far."""
+        advised = [
+            change
+            for found in self._findings
+            for change in suggestions(self._report, self.annotations, found)
+        ]
+        # What a rule names goes first, and a new constraint after the likeliest moves.
+        advised.sort(key=lambda change: bool(change.wrapped))
+        deadline = self._started + _TRYING_SHARE * (self._clock.seconds - self._started)
+        while self._clock.elapsed < deadline:
+            has_gain = any(one.gain > 4 * NOTICEABLE for one in self.attempts)
+            is_patient = self._since_the_best < (_PATIENCE if has_gain else _MOST_IN_VAIN)
+            move = max(self._moves, key=lambda move: move.promise, default=None) if is_patient else None
+            if advised and (not move or not advised[0].wrapped or len(self.attempts) >= _PATIENCE):
+                change, move = advised.pop(0), None
+            elif move:
+                self._moves.remove(move)
+                change = self.annotations.change(move.specs)
+            else:
+                self.is_complete = True
+                return
+            if all(change != one.change for one in self.attempts):
+                size = max(1, len(self.annotations.touched_by(change))) + _NEW_CONSTRAINT * len(
+                    change.wrapped
+                )
+                self.attempts.append(Attempt(change, size, move.promise if move else 0.0, move))
+                yield self.attempts[-1]
+
+    def _run(self, attempts: Iterator[Attempt], until: Stage) -> None:
+        """Compiles the attempts as far as a stage, and gives each its costs and its gain."""
+        owners: dict[Trial, Attempt] = {}
+        is_early = until == Stage.PARTITIONED
+
+        def start(attempt: Attempt) -> Trial:
+            owners[trial := Trial.start(self._small if is_early else self._report, attempt.change, until)] = (
+                attempt
+            )
+            return trial
+
+        def finish(trial: Trial) -> None:
+            error = trial.error or (trial.report and trial.report.stages.error)
+            if isinstance(error, WorkerKilled):
+                # "No fix" would be a guess.
+                raise error
+            attempt = owners.pop(trial)
+            if trial.costs and is_early and self._small is not self._report:
+                before, attempt.costs = (
+                    self._report.costs,
+                    self._report.costs.scaled(self._start.costs, trial.costs),
+                )
+            else:
+                before, attempt.costs = (self._start if is_early else self._report).costs, trial.costs
+            if attempt.costs:
+                attempt.report, attempt.gain = trial.report, gain(self._findings, before, attempt.costs)
+            if is_early:
+                self._learn(attempt)
+
+        run_trials(map(start, attempts), finish, self._clock, lambda: self._tick(len(self.attempts)))
+
+    def _learn(self, attempt: Attempt) -> None:
+        """Brings forward the moves that are like a new best, and puts off those that are like a miss."""
+        most = max((one.gain for one in self.attempts if one is not attempt), default=-math.inf)
+        is_hit = attempt.gain > max(most, 0) + _AS_GOOD
+        self._since_the_best = 0 if is_hit else self._since_the_best + (1 if attempt.costs else _REFUSED)
+        touched = set(self.annotations.touched_by(attempt.change))
+        for move in self._moves:
+            has_edit = bool(attempt.move and move.edit & attempt.move.edit)
+            if is_hit and (has_edit or move.specs.keys() == touched):
+                move.promise *= _AFTER_A_HIT
+            elif move.specs.keys() == touched:
+                move.promise *= _AFTER_A_MISS
+        # A report takes much memory, and only the best are of further use.
+        for one in self.attempts:
+            one.report = one.report if one.gain >= max(most, attempt.gain) - _AS_GOOD else None
+
+
+def _shows_only_in_full(change: Change) -> bool:
+    """A donation shows its worth when buffers are assigned, and an optimization level when ops are scheduled."""
+    return bool(change.donated or change.level)

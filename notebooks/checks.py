@@ -1,11 +1,14 @@
 """The workshop's checks, in its order. Each asks the real compiler, and none holds an answer."""
 
+import functools
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import llama
 import numpy as np
 from grading import (
@@ -14,6 +17,7 @@ from grading import (
     draw,
     graded,
     input_bytes,
+    kind_of,
     require,
     require_no_problem,
     require_only,
@@ -63,34 +67,74 @@ def rows_of_device_one(mesh: Mesh, spec: PartitionSpec) -> str:
     return "The first axis in the tuple takes the large steps."
 
 
+def _require_result(
+    function: Callable[..., jax.Array], args: Sequence[jax.Array], spec: PartitionSpec, values: np.ndarray
+) -> None:
+    """Runs the function, so that a type error reaches the learner in JAX's own words."""
+    result = jax.jit(function)(*args)
+    require(
+        result.shape == values.shape and np.allclose(result, values, atol=1e-5),
+        "It runs, but the numbers are not the right ones.",
+    )
+    require(
+        result.sharding.is_equivalent_to(NamedSharding(result.sharding.mesh, spec), result.ndim),
+        f"It runs, but the result is {jax.typeof(result)}, which is not the split that was asked for.",
+    )
+
+
+@graded
+def product_split_by_rows(project: Callable[..., jax.Array], x: jax.Array, w: jax.Array) -> str:
+    _require_result(project, (x, w), PartitionSpec("data"), np.asarray(x) @ np.asarray(w))
+    report = sv.explore(project, x, w)
+    require_only(report, "all-reduce", "reduce-scatter")
+    return f"The devices along `model` add up their partial sums. {cost(report)}"
+
+
+@graded
+def sum_split_by_rows(symmetrize: Callable[..., jax.Array], a: jax.Array, b: jax.Array) -> str:
+    _require_result(symmetrize, (a, b), a.sharding.spec, np.asarray(a) + np.asarray(b).T)
+    report = sv.explore(symmetrize, a, b)
+    require_only(report, "all-to-all")
+    return f"The devices trade parts of their tiles. {cost(report)}"
+
+
+@functools.cache
+def _matmul(mesh: Mesh, x: PartitionSpec, w: PartitionSpec, out_sharding: PartitionSpec) -> sv.Report:
+    """Compiled once, however many guesses it takes."""
+
+    def matmul(x: jax.Array, w: jax.Array) -> jax.Array:
+        return jnp.matmul(x, w, out_sharding=NamedSharding(mesh, out_sharding))
+
+    return sv.explore(matmul, _abstract((256, 64), mesh, x), _abstract((64, 128), mesh, w))
+
+
 @graded
 def prediction(
-    guess: str,
-    matmul: Callable[..., jax.Array],
-    mesh: Mesh,
-    *,
-    x: PartitionSpec,
-    w: PartitionSpec,
-    result: PartitionSpec,
+    guess: str, mesh: Mesh, *, x: PartitionSpec, w: PartitionSpec, out_sharding: PartitionSpec
 ) -> str:
-    """`guess` is the collective that `matmul` needs, or "nothing"."""
-    choices = ("nothing", "all-gather", "all-reduce", "all-to-all")
+    """`guess` is the collective that a matmul with these specs needs, or "nothing"."""
+    choices = ("nothing", "all-gather", "all-reduce", "reduce-scatter", "all-to-all")
     require(guess in choices, f"Make a guess: {', '.join(map(repr, choices))}.")
-    jitted = jax.jit(matmul, out_shardings=NamedSharding(mesh, result))
-    report = sv.explore(jitted, _abstract((256, 64), mesh, x), _abstract((64, 128), mesh, w))
+    report = _matmul(mesh, x, w, out_sharding)
     _show_signature(report)
+    needed = {kind_of(collective) for collective in report.collectives} or {"nothing"}
     require(
-        ({collective.kind for collective in report.collectives} or {"nothing"}) == {guess},
-        f"The compiler's answer is not {guess!r}. Pick a device in the picture. "
+        (guess, needed) != ("all-reduce", {"reduce-scatter"}),
+        "An all-reduce would do, but it gives each device the whole total. How much of it does a device keep?",
+    )
+    require(
+        needed == {guess},
+        f"What this needs is not {guess!r}. Pick a device in the picture. "
         "What does it need for its tile of the result, and what does it have?",
     )
-    return (
-        " ".join(collective.reason for collective in report.collectives) or "Each device has what it needs."
-    )
+    # The line would be one of this file, which the learner does not see.
+    reasons = re.sub(r" on line \d+", "", " ".join(collective.reason for collective in report.collectives))
+    return f"{reasons or 'Each device has what it needs.'} Each device sends {size_text(sent(report))}."
 
 
 @graded
-def split_weights_without_gather(report: sv.Report) -> str:
+def split_weights_without_gather(mlp: Callable[..., jax.Array], *args: jax.Array) -> str:
+    report = sv.explore(mlp, *args)
     _show_signature(report)
     for name in ("up", "down"):
         copies = report.memory[name].replication or 0
@@ -124,12 +168,16 @@ def no_conflict(report: sv.Report) -> str:
 
 
 @graded
-def sharding_crosses_loop(steps: Sequence[sv.Step]) -> str:
-    require(steps, "Name at least one pass.")
-    require(not steps[-1].error, f"{steps[-1].name} failed: {steps[-1].error}")
-    [result] = steps[-1].program.outputs
-    require(result.sharding and result.sharding.axes, f"The result is {result.written}: no axis reached it.")
-    return f"The result is {result.written}."
+def mean_of_all(mean: Callable[[jax.Array], jax.Array], mesh: Mesh) -> str:
+    values = np.random.default_rng(0).exponential(size=(32, 32)).astype(np.float32)
+    array = jax.device_put(values, NamedSharding(mesh, PartitionSpec("data", "model")))
+    _require_result(mean, (array,), PartitionSpec(), values.mean())
+    report = sv.explore(mean, array)
+    require(
+        all(collective.bytes <= values.itemsize * mesh.size for collective in report.collectives),
+        "The mean is right, but the devices send arrays. Let each reduce its tile to one number first.",
+    )
+    return "Every device has the mean, and only single numbers move."
 
 
 @graded
@@ -168,6 +216,15 @@ def all_reduce_in_shardy(steps: Sequence[sv.Step]) -> str:
 
 
 @graded
+def sharding_crosses_loop(steps: Sequence[sv.Step]) -> str:
+    require(steps, "Name at least one pass.")
+    require(not steps[-1].error, f"{steps[-1].name} failed: {steps[-1].error}")
+    [result] = steps[-1].program.outputs
+    require(result.sharding and result.sharding.axes, f"The result is {result.written}: no axis reached it.")
+    return f"The result is {result.written}."
+
+
+@graded
 def tensor_parallel(report: sv.Report) -> str:
     for array in report.memory.inputs:
         if any(layer in array.name for layer in ("attention", "up", "down")):
@@ -195,17 +252,13 @@ def fully_sharded(report: sv.Report) -> str:
 
 @graded
 def cured(
-    patient: sv.Report,
-    treated: sv.Report,
-    same_as: object = None,
-    halves_peak: bool = False,
-    moves_nothing: bool = False,
+    patient: sv.Report, treated: sv.Report, halves_peak: bool = False, moves_nothing: bool = False
 ) -> str:
-    """The problem is gone at no cost in input memory. The results are the patient's, or those of `same_as`."""
+    """The problem is gone at no cost in input memory, and the results are the patient's."""
     require_no_problem(treated)
     before, after = input_bytes(patient), input_bytes(treated)
     require(after <= before, f"The finding is gone, but a device's inputs grew by {after - before:,} bytes.")
-    require_same_results(same_as or patient, treated)
+    require_same_results(patient, treated)
     old, new = patient.memory.peak or 0, treated.memory.peak or 0
     costs = (
         f"The peak goes from {size_text(old)} to {size_text(new)}, and what a device sends from "
@@ -214,6 +267,19 @@ def cured(
     require(not halves_peak or 2 * new <= old, f"{costs} The peak can be less than half.")
     require(not moves_nothing or not sent(treated), f"{costs} Nothing needs to move.")
     return f"The finding is gone, and running it gives the right results. {costs}"
+
+
+@graded
+def same_product(patient: sv.Report, treated: sv.Report, operands: Sequence[jax.Array]) -> str:
+    """The result is that of a plain matmul, for about the patient's arithmetic. Running it decides, not a finding."""
+    require_same_results((jnp.matmul, operands), treated)
+    work = treated.estimate.flops / patient.estimate.flops
+    require(
+        work < 1.5,
+        f"The result is right, but each device does {work:.0f} times the arithmetic. "
+        "Multiply the tiles first, and combine the products.",
+    )
+    return f"Running it gives the right result on every device. {cost(treated)}"
 
 
 @graded
@@ -299,7 +365,7 @@ def batch_size(size: str, mesh: Mesh) -> str:
     """A program that is exported with this symbolic size, split over all devices, takes 8 and 24 rows."""
     spec = PartitionSpec(mesh.axis_names)
     batch = _abstract(jax.export.symbolic_shape(f"{size}, 64"), mesh, spec)
-    exported = jax.export.export(jax.jit(jax.numpy.tanh))(batch)
+    exported = jax.export.export(jax.jit(jnp.tanh))(batch)
     for rows in (8, 24):
         try:
             sv.explore(exported, _abstract((rows, 64), mesh, spec))

@@ -66,16 +66,22 @@ def cost(report: sv.Report) -> str:
     return f"Each device sends {size_text(sent(report))}, and its peak is {size_text(report.memory.peak)}."
 
 
+def kind_of(collective: sv.Collective) -> str:
+    """The CPU's compiler writes a reduce-scatter as an all-reduce and a slice."""
+    return "reduce-scatter" if collective.is_reduce_scatter else collective.kind
+
+
 def require_only(report: sv.Report, *kinds: str) -> None:
     """With no kinds, nothing at all may move."""
     for collective in report.collectives:
-        lack = f"The compiler adds this {collective.kind}: {collective.reason} {cost(report)}"
-        require(collective.kind in kinds, lack)
+        kind = kind_of(collective)
+        require(kind in kinds, f"The compiler adds this {kind}: {collective.reason} {cost(report)}")
 
 
 def require_no_problem(report: sv.Report) -> None:
     for finding in report.findings:
-        require(finding.severity != "problem", f"shardviz still finds a problem. {finding.message}")
+        lack = f"shardviz finds a problem, `{finding.kind}`. {finding.message}"
+        require(finding.severity != "problem", lack)
 
 
 def require_same_results(expected: object, actual: object) -> None:

@@ -2,6 +2,7 @@
 
 The layers are stacked, and `jax.lax.scan` walks them. Weights and Adam's two moments are kept in float32, and
 the arithmetic is in bfloat16. Position encodings and the norms' gains are left out, since they cost little.
+It needs a mesh of Explicit axes, set with `jax.set_mesh`.
 """
 
 from collections.abc import Callable
@@ -35,7 +36,7 @@ Axes = str | tuple[str, ...] | None
 def project(equation: str, x: jax.Array, weight: jax.Array) -> jax.Array:
     """A matmul whose result stays split by batch, so that the weight moves and the activations do not."""
     by_batch = PartitionSpec(jax.sharding.get_abstract_mesh().axis_names)
-    return jax.lax.with_sharding_constraint(jnp.einsum(equation, x, weight.astype(x.dtype)), by_batch)
+    return jnp.einsum(equation, x, weight.astype(x.dtype), out_sharding=by_batch)
 
 
 def norm(x: jax.Array) -> jax.Array:

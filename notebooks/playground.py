@@ -3,7 +3,7 @@
 import ipywidgets as widgets
 import jax
 from IPython.display import display
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 import shardviz as sv
 
@@ -22,7 +22,7 @@ def _draw(shape: tuple[int, int], sizes: tuple[int, int], rows: str, columns: st
     if shared:
         print(f"A mesh axis can split only one dimension, and `{shared[0]}` is on both. Change one menu.")
         return
-    mesh = jax.make_mesh(sizes, ("data", "model"), axis_types=(AxisType.Auto,) * 2)
+    mesh = jax.make_mesh(sizes, ("data", "model"))
     display(sv.show(NamedSharding(mesh, PartitionSpec(_SPLITS[rows], _SPLITS[columns])), shape))
 
 

@@ -15,27 +15,29 @@ def test_the_playground_and_an_exercise_in_jupyterlab(notebook):
     opened = notebook("01_meshes_and_shardings.ipynb")
     page = opened.page
     opened.run(0)
-    playground = opened.run(2)
+    opened.run(1)
+    expect(opened.run(2)).to_contain_text("float32[16@data,32]")
+    playground = opened.run(3)
     expect(playground).to_contain_text("8 tiles of [8, 8]")
     playground.get_by_label("Rows").select_option("model")
     expect(playground).to_contain_text("A mesh axis can split only one dimension")
     playground.get_by_label("Columns").select_option("not split")
     expect(playground).to_contain_text("4 tiles of [4, 32]")
 
-    expect(opened.run(3)).to_contain_text("Not yet")
+    expect(opened.run(4)).to_contain_text("Not yet")
     solution = page.locator("details", has_text="Solution").first
     expect(solution.locator("pre")).to_be_hidden()
     solution.locator("summary").click()
     expect(solution.locator("pre")).to_be_visible()
-    opened.cells.nth(3).locator(".cm-content").fill(solution.locator("pre").inner_text())
-    expect(opened.run(3)).to_contain_text("Correct")
+    opened.cells.nth(4).locator(".cm-content").fill(solution.locator("pre").inner_text())
+    expect(opened.run(4)).to_contain_text("Correct")
 
 
 def test_two_explorers_through_a_reload_and_a_restart_in_jupyter_notebook(notebook):
     opened = notebook("06_debugging_clinic.ipynb", interface="notebook", dark=True)
     page = opened.page
     opened.run(0)
-    moments, scan = (opened.run(index).locator(".sv-root") for index in (1, 3))
+    moments, scan = (opened.run(index).locator(".sv-root") for index in (3, 5))
     expect(moments.locator(".sv-finding")).to_contain_text("replicated")
     open_arrays(scan).locator("tbody", has_text="stack").click()
     expect(scan.locator(".sv-inspector")).to_contain_text("stack")
@@ -57,5 +59,5 @@ def test_two_explorers_through_a_reload_and_a_restart_in_jupyter_notebook(notebo
     opened.wait_for_kernel()
     expect(open_tab(scan, "Source")).to_contain_text("Run the cell again")
     opened.run(0)
-    expect(open_tab(opened.run(3).locator(".sv-root"), "Source")).to_contain_text("jax.lax.scan")
+    expect(open_tab(opened.run(5).locator(".sv-root"), "Source")).to_contain_text("jax.lax.scan")
     opened.faults = [fault for fault in opened.faults if not any(own in fault for own in JUPYTER_FAULTS)]

@@ -4,13 +4,13 @@ import nbformat
 import pytest
 
 from shardviz._api.cli import copy_notebooks
-from tests.workshop.expectations import CLAIMS, NEAR_MISSES
+from tests.workshop.expectations import CLAIMS, NEAR_MISSES, REFUSAL
 from tests.workshop.notebooks import FOLDER, NAMES, executed, printed, read, solutions
 
 # Notebook 8 names hardware too, but takes over two minutes with that compiler.
 WITH_HARDWARE = [name for name in NAMES if name.startswith(("00", "07"))]
-# These compile whole models many times over.
-SLOW = ("05", "07", "08")
+# Notebook 4 replays the compiler's passes, and the others compile whole models many times over.
+SLOW = ("04", "05", "07", "08")
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,7 @@ def check_notebook(name, tmp_path, gpu_compiler):
             assert not faults, cell.source
             if cell.id in answers:
                 assert "✗ Not yet." in printed(cell), cell.id
+        run(REFUSAL)
         for claim in CLAIMS[name[:2]]:
             assert run(f"print(bool({claim}))") == "True\n", claim
         for exercise, solution in answers.items():

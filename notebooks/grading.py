@@ -31,8 +31,8 @@ def graded(check: Callable[Arguments, str]) -> Callable[Arguments, None]:
         except Exception as error:
             # JAX refuses a bad sharding with exceptions that share no narrower base class.
             verdict = f"✗ Not yet. Trying it gave {type(error).__name__}: {error}"
-        # Jupyter would break the line in the middle of a word.
-        print(textwrap.fill(verdict, 90, break_on_hyphens=False, break_long_words=False))
+        # Jupyter would break the line in the middle of a word. 74 fit beside the file browser at 1024 × 768.
+        print(textwrap.fill(verdict, 74, break_on_hyphens=False, break_long_words=False))
         while _pictures:
             display(_pictures.pop(0))
 

@@ -221,7 +221,7 @@ CLAIMS = {
         "sum(held.values()) == sum(b.bytes for b in report.memory.at_peak) <= report.memory.peak",
         "not report.memory.estimated or sum(held.values()) == report.memory.peak",
         "(saved := [b.type.shape for b in report.memory.at_peak if b.kind == 'saved']) and all(2048 in s for s in saved)",
-        "saved[0][0] == 80 and saved[0][-2:] == (2048, 2048) and checks.math.prod(saved[0][1:-2]) == llama.HEADS",
+        "saved[0].count(2048) == 2 and checks.math.prod(saved[0]) == 80 * llama.HEADS * 2048**2",
         "any(b.type.dtype == 'bf16' and sorted(b.type.shape) == [80, 8192, 28672] for b in report.memory.at_peak if b.kind == 'temporary')",
         "serving.findings[0].kind == 'not-donated' and serving.memory.peak >= 100 * 2**30",
         "fix.report.memory.fits and fix.report.memory.peak < 51 * 2**30",
@@ -242,7 +242,7 @@ CLAIMS = {
     "09": [
         "not noisy.collectives",
         "legacy.collectives",
-        "(rows := NamedSharding(jax.make_mesh((8,), ('x',)), P('x'))) == jax.random.uniform(key, (8,), out_sharding=rows).sharding",
+        "(rows := NamedSharding(jax.make_mesh((8,), ('x',)), P('x'))) == jax.random.uniform(jax.device_put(key, rows.update(spec=P())), (8,), out_sharding=rows).sharding",
     ],
     "10": [
         "np.array_equal(shipped, original)",

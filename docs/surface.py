@@ -45,8 +45,8 @@ CLASSES = [item for item in EXPORTED + RETURNED if inspect.isclass(item)]
 # These classes serve the analysis too, so only some of their members are public. Of any other class, all are.
 _PUBLIC_MEMBERS = {
     ArrayType: "bounded",
-    Candidate: "name choices text report error seconds peak fits stopped_early",
-    Fix: "text report",
+    Candidate: "name choices text patch report error seconds peak fits stopped_early",
+    Fix: "patch text report",
     sv.Ranking: "notes start best front verdict compare",
     Chain: "origin ops source",
     Changes: "specs seconds peak fits wire_bytes input_bytes traffic hardware shardings collectives fixed introduced "

@@ -8,4 +8,5 @@ MAX_DEVICES = 1 << 20
 # XLA's CPU client numbers at most this many devices in a process.
 MAX_SIMULATED_DEVICES = 2048
 WORKER_SECONDS = 1800
+RERUN_SECONDS = 900
 LAYOUT_SECONDS = 30

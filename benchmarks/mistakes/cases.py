@@ -35,7 +35,11 @@ class Case(NamedTuple):
         name = self.mistake.name
         line = linecache.getline(finding.sources[0].file, finding.sources[0].line) if finding.sources else ""
         by_name = any(value == name or value.endswith(f"['{name}']") for value in finding.values[:1])
-        return by_name or line.endswith(f"# {name}\n") or (name in (self.program.mapped or ()) and "shard_map" in line)
+        return (
+            by_name
+            or line.endswith(f"# {name}\n")
+            or (name in (self.program.mapped or ()) and "shard_map" in line)
+        )
 
 
 def report_of(script: Path) -> sv.Report:

@@ -56,7 +56,9 @@ def specs_of(program: Healthy, rules: Mapping[str, Axes] | None = None) -> dict[
     def entries(names: str) -> Iterator[Axes]:
         used: set[str] = set()
         for name in names.split():
-            yield (entry := tuple(axis for axis in (rules or program.rules).get(name, ()) if axis not in used))
+            yield (
+                entry := tuple(axis for axis in (rules or program.rules).get(name, ()) if axis not in used)
+            )
             used.update(entry)
 
     return {placeholder: tuple(entries(names)) for placeholder, names in program.logical.items()}
@@ -71,19 +73,26 @@ def rules_of(program: Healthy) -> dict[str, Axes]:
 def mistakes(program: Healthy, style: str, seed: int) -> list[Mistake]:
     """Every slip in one annotation, shuffled: an axis left out, added, moved or mixed up with another."""
     found = []
-    own = {name: (axes,) for name, axes in rules_of(program).items()} if style in BY_RULE else specs_of(program)
+    own = (
+        {name: (axes,) for name, axes in rules_of(program).items()} if style in BY_RULE else specs_of(program)
+    )
     for name, spec in own.items():
         if program.mapped and (name in program.mapped or style in BY_RULE):
             # Any other change to a `shard_map`'s specs changes its result.
             lost = (program.mapped.get(name), *(program.mapped.values() if style in BY_RULE else ()))
-            found.append(Mistake(name, tuple(tuple(axis for axis in axes if axis not in lost) for axes in spec)))
+            found.append(
+                Mistake(name, tuple(tuple(axis for axis in axes if axis not in lost) for axes in spec))
+            )
             continue
         found.append(Mistake(name, ((),) * len(spec)))
         for axis in program.mesh:
             without = [tuple(other for other in axes if other != axis) for axes in spec]
             found.append(Mistake(name, tuple(without)))
             for d in range(len(spec)):
-                found += [Mistake(name, (*without[:d], axes, *without[d + 1 :])) for axes in ((*without[d], axis), (axis,))]
+                found += [
+                    Mistake(name, (*without[:d], axes, *without[d + 1 :]))
+                    for axes in ((*without[d], axis), (axis,))
+                ]
         swap = dict(zip(program.mesh, reversed(list(program.mesh))))
         found.append(Mistake(name, tuple(tuple(swap[axis] for axis in axes) for axes in spec)))
     found = [mistake for mistake in dict.fromkeys(found) if mistake.value != own[mistake.name]]
@@ -109,7 +118,9 @@ def write(program: Healthy, style: str, mistake: Mistake | None, folder: Path) -
         specs[mistake.name] = mistake.value
     entries = {name: [_entry(axes) for axes in spec] for name, spec in specs.items()}
     literals = {name: f"P({', '.join(map(_code, own))})" for name, own in entries.items()}
-    by_name = {name: f"logical({', '.join(map(_code, own.split()))})" for name, own in program.logical.items()}
+    by_name = {
+        name: f"logical({', '.join(map(_code, own.split()))})" for name, own in program.logical.items()
+    }
     table, uses = {
         "literals": ("", literals),
         "constants": ("".join(f"{n.upper()}_SPEC = {s}\n" for n, s in literals.items()), {n: f"{n.upper()}_SPEC" for n in specs}),
@@ -131,11 +142,15 @@ def write(program: Healthy, style: str, mistake: Mistake | None, folder: Path) -
         rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(own)}" for name, own in entries.items())
         (folder / "specs.json").write_text(f"{{\n{rows}\n}}\n")
     if style == "yaml":
-        (folder / "rules.yaml").write_text("rules:\n" + "".join(f"  {n}: [{', '.join(a)}]\n" for n, a in rules.items()))
+        (folder / "rules.yaml").write_text(
+            "rules:\n" + "".join(f"  {n}: [{', '.join(a)}]\n" for n, a in rules.items())
+        )
     dot = r"jnp.einsum(\1, out_sharding=\2)" if program.is_explicit else r"pin(jnp.einsum(\1), \2)"
     body = re.sub(r"dot\((.*), (\$\w+)\)", dot, program.source)
     body = re.sub(r"\$(\w+)(.*)", lambda found: f"{uses[found[1]]}{found[2]}  # {found[1]}", body)
-    body = re.sub(r", out_shardings=KEPT(\(.*\))\)", ")" if program.is_explicit else r", out_shardings=\1)", body)
+    body = re.sub(
+        r", out_shardings=KEPT(\(.*\))\)", ")" if program.is_explicit else r", out_shardings=\1)", body
+    )
     head = _HEAD.format(
         hardware=program.hardware, shape=tuple(program.mesh.values()), names=_code(tuple(program.mesh)),
         kind="Explicit" if program.is_explicit else "Auto", count=len(program.mesh),

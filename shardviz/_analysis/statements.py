@@ -53,25 +53,20 @@ class Statements:
     @remembered
     def _by_line(self, file: str) -> dict[int, ast.stmt]:
         """The assignment, return or expression that each line of a file is a part of."""
-        return _parsed("\n".join(lines_of(file)))[1]
-
-
-def syntax_of(file: str) -> list[ast.AST]:
-    """The syntax of a file or a notebook cell, each node before its parts. Empty if the source is not at hand."""
-    return _parsed("\n".join(lines_of(file)))[0]
+        return _parsed("\n".join(lines_of(file)))
 
 
 @lru_cache(maxsize=32)
-def _parsed(source: str) -> tuple[list[ast.AST], dict[int, ast.stmt]]:
-    """All the nodes of some source, and its simple statements by line."""
+def _parsed(source: str) -> dict[int, ast.stmt]:
+    """The simple statements of some source, by line."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return [], {}
+        return {}
     simple = (
         n for n in nodes if isinstance(n, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
     )
-    return nodes, {line: n for n in simple for line in range(n.lineno, (n.end_lineno or n.lineno) + 1)}
+    return {line: n for n in simple for line in range(n.lineno, (n.end_lineno or n.lineno) + 1)}
 
 
 def _call(node: ast.AST | None) -> WrittenCall | None:
@@ -84,10 +79,10 @@ def _call(node: ast.AST | None) -> WrittenCall | None:
         function = function.func
     name = getattr(function, "attr", None) or getattr(function, "id", None)
     stated = (word.value for word in node.keywords if word.arg in ("out_sharding", "out_shardings"))
-    return WrittenCall(name, *_start(node), "".join(map(ast.unparse, stated))) if name else None
+    return WrittenCall(name, *start_of_call(node), "".join(map(ast.unparse, stated))) if name else None
 
 
-def _start(node: ast.Call) -> tuple[int, int]:
+def start_of_call(node: ast.Call) -> tuple[int, int]:
     """Where Python places a call. That of a method whose name is on a later line starts at the name."""
     method = node.func
     if isinstance(method, ast.Attribute) and method.end_lineno and method.end_lineno != node.lineno:

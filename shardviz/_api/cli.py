@@ -18,11 +18,15 @@ from .._analysis.rules import Finding
 from .._compile.hardware import Hardware, as_hardware
 from .._data_files import data_folder
 from .._errors import ShardvizError
+from .._report.core import ReportCore
 from .._report.load import other_sharded_modules
 from .._report.regressions import DEFAULT_TOLERANCE, Regressions, as_tolerance, regressions
 from .._report.saved_report import SavedReport
 from .._report.start import simulated_hardware, start_report
 from .._report.summary import as_dict, as_text
+from .._run.progress import shown_progress
+from .._search.fixes.diagnosis import Diagnosis
+from .._search.fixes.fix import Fix
 from .._xla import gpu_plugin
 from .devices import simulate_devices
 from .dry_run import DryRun
@@ -33,6 +37,8 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 _QUICK_START = "00_quick_start.ipynb"
+# A large job needs this for a few trials and two more runs of its script.
+_FIX_SECONDS = 600
 # Exit statuses under --check.
 _PROBLEM, _UNKNOWN = 1, 3
 
@@ -122,6 +128,12 @@ def dry_run(
     profile: _ProfilePath = None,
     against: _Against = None,
     tolerance: _Tolerance = f"{DEFAULT_TOLERANCE:.0%}",
+    fix: Annotated[
+        bool,
+        typer.Option(
+            "--fix", help="Find the causes by trials, and print a patch for them. No file is changed."
+        ),
+    ] = False,
     protect_files: Annotated[
         bool, typer.Option(help="Keep the script from changing files and starting programs.")
     ] = True,
@@ -145,6 +157,7 @@ def dry_run(
             job = run_dry(script if is_module else Path(script).name, program, chip, steps, protect_files)
         if profile and job.main:
             job.main.report = job.main.report.with_profile(profile)
+        patch = _diagnose(job.main.report) if fix and job.main else None
         is_comparable = job.main and not job.error
         worse = (
             regressions(baseline, SavedReport.of(job_dict(job)), allowed)
@@ -153,16 +166,28 @@ def dry_run(
         )
         if output and job.main:
             DryRun(job).save(output)
-        text = json.dumps(job_dict(job), indent=2) if as_json else job_text(job)
+        fixed = {"patch": patch and patch.patch, "fix": patch and patch.text} if fix else {}
+        text = json.dumps(job_dict(job) | fixed, indent=2) if as_json else job_text(job)
     except ShardvizError as error:
         raise _refuse(str(error)) from None
     status = _conclude(text, as_json, worse, job.findings if check else (), job.is_fully_checked)
+    if fix and not as_json:
+        # As it is, for `git apply`, which passes over the lines before it.
+        print(f"\n{patch or 'No trial has confirmed a fix.'}")
     ended = _exit({status}) if check else typer.Exit(_UNKNOWN if job.error else 0)
     if any(not (t.daemon or t in threads or t.name.startswith("shardviz")) for t in threading.enumerate()):
         # Python would wait for the threads that the script has left running, such as those of a data loader.
         sys.stdout.flush()
         os._exit(ended.exit_code)
     raise ended
+
+
+def _diagnose(report: ReportCore) -> Fix | None:
+    """Gives a report the findings of its diagnosis, and returns the fix that has the changes of all."""
+    diagnosis = Diagnosis(report, _FIX_SECONDS)
+    with shown_progress() as progress:
+        report.findings = diagnosis.run(progress)
+    return diagnosis.fixes[-1] if diagnosis.fixes else None
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """`simulate_devices`."""
 
-from .._compile.cluster import Cluster
 from .._compile.hardware import Hardware, as_hardware
 from .._errors import ShardvizError
 from .._limits import MAX_SIMULATED_DEVICES
-from .._report.start import simulate_hardware
+from .._report.start import simulate
 
 
 def simulate_devices(count: int, hardware: str | Hardware | None = None) -> None:
@@ -27,24 +26,7 @@ def simulate_devices(count: int, hardware: str | Hardware | None = None) -> None
         >>> jax.device_count(), jax.default_backend()
         (8, 'gpu')
     """
-    import jax
-
-    from .._xla import backend, disguise, made_meshes
-
     chosen = None if hardware is None else as_hardware(hardware)
     if isinstance(count, bool) or not isinstance(count, int) or not 1 <= count <= MAX_SIMULATED_DEVICES:
         raise ShardvizError(f"Cannot simulate {count!r} devices. Choose from 1 to {MAX_SIMULATED_DEVICES}.")
-    if not backend.has_started():
-        jax.config.update("jax_num_cpu_devices", count)
-        # An accelerator stays available as jax.devices("gpu").
-        jax.config.update("jax_platform_name", "cpu")
-    elif jax.default_backend() != "cpu" or backend.cpu_device_count() != count:
-        raise ShardvizError(
-            f"JAX has already started its {jax.default_backend()} backend with {jax.local_device_count()} "
-            f"device(s), and that cannot change. Restart the kernel and call sv.simulate_devices({count}) "
-            "before any other use of JAX."
-        )
-    disguise.simulate(Cluster.simulated(chosen, count) if chosen else None)
-    if chosen:
-        made_meshes.install()
-    simulate_hardware(chosen)
+    simulate(count, chosen)

@@ -16,7 +16,7 @@ from .._model import Value
 from .._xla import gpu_pallas
 from .._xla.disguise import Disguise
 from .._xla.jax_objects import array_type, read_jax_sharding, without_data
-from .._xla.jaxprs import interpreted_kernels, past_the_caches, primitive_counts
+from .._xla.jaxprs import interpreted_kernels, past_the_caches, primitive_counts, takes_as_placed
 from .._xla.leaf_names import argument_names
 from .._xla.overrides import Overrides
 from .._xla.settings import JaxSettings
@@ -32,13 +32,18 @@ class Call:
         # As they are now, so that whatever is traced or lowered later means the same.
         self.settings = JaxSettings.current()
         leaves, self.tree = jax.tree.flatten((args, kwargs))
-        self.names = argument_names(self.tree, leaf_names(function, args, kwargs))
+        self.names = argument_names(self.tree, paths := leaf_names(function, args, kwargs))
+        self.has_plain_names = self.names == paths and not type(function).__module__.startswith("flax.nnx")
         self._function = function
         self._specs = [without_data(leaf) for leaf in leaves]
         self._arrays: list[Callable[[], Any]] = [
             weakref.ref(leaf) if isinstance(leaf, jax.Array) else _constant(leaf) for leaf in leaves
         ]
         self._traced: Any = None
+        # The names of the arguments that were given as a `ShapeDtypeStruct`.
+        self.shapes_only = {
+            n for n, leaf in zip(self.names, leaves) if isinstance(leaf, jax.ShapeDtypeStruct)
+        }
 
     @classmethod
     def of_traced(cls, traced: Any) -> "Call":
@@ -131,6 +136,19 @@ class Call:
         call.settings = self.settings.on_mesh(mesh) if mesh else self.settings
         with (overrides or Overrides()).applied():
             return call.trace(*self.tree.unflatten(call._specs))
+
+    def bound(self) -> inspect.BoundArguments:
+        """The arguments by their parameters' names, with shapes for arrays."""
+        args, kwargs = self.tree.unflatten(self._specs)
+        return inspect.signature(self._function).bind(*args, **kwargs)
+
+    def has_in_shardings(self, bound: inspect.BoundArguments) -> bool:
+        """Whether the function would not take these arguments as they are placed."""
+        try:
+            traced = copy.copy(self).trace(bound.args, bound.kwargs)
+            return not takes_as_placed(getattr(traced._traced, "traced", traced._traced))
+        except ShardvizError:
+            return True
 
     def leaves(self) -> dict[str, Any]:
         """Each argument by name: the user's array if it still exists, and otherwise its `ShapeDtypeStruct`."""

@@ -9,12 +9,14 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import jax
 
 from .._compile.hardware import Hardware
 from .._errors import ShardvizError
 from .._model import Source
+from .._report.entry import Script, in_script
 from .._words import code_list, counted, listed
 from .._xla.pool import POOL
 from .._xla.settings import JaxSettings
@@ -34,15 +36,18 @@ def as_program(target: str, argv: Sequence[str], is_module: bool = False) -> Cal
     """A function that runs a file, or a module, as `python` would."""
     if not is_module and not os.path.isfile(target):
         raise ShardvizError(f"There is no script at {target}.")
+    return partial(_run, Script(target, tuple(argv), is_module))
 
-    def run() -> object:
+
+def _run(script: Script) -> object:
+    """Runs a file or a module."""
+    target, argv, is_module = script
+    with in_script(script):
         sys.argv = [target, *argv]
         sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.abspath(target)))
         if is_module:
             return runpy.run_module(target, run_name="__main__", alter_sys=True)
         return runpy.run_path(os.path.abspath(target), run_name="__main__")
-
-    return run
 
 
 def run_dry(

@@ -24,6 +24,7 @@ from .._words import code_list
 from .._xla import tasks
 from .._xla.edits import Edits
 from .._xla.worker import COMPILER
+from .entry import Entry
 
 if TYPE_CHECKING:
     from .._compile.call import Call
@@ -61,6 +62,9 @@ class Subject:
     # What its devices are or stand for, and the line where `jax.make_mesh` built its mesh.
     cluster: Cluster | None = None
     mesh_made_at: Source | None = None
+    # The way to it through the user's code, and what has come of going that way again.
+    entry: Entry | None = None
+    reruns: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of_call(cls, call: "Call", hardware: Hardware | None) -> "Subject":
@@ -216,7 +220,7 @@ class Subject:
         else:
             # The call says what its trace was told.
             subject = replace(Subject.of_call(call, hardware), call=base.call if is_misheard else call)
-        subject = replace(subject, cluster=base.cluster, mesh_made_at=base.mesh_made_at)
+        subject = replace(subject, cluster=base.cluster, mesh_made_at=base.mesh_made_at, entry=base.entry)
         return subject.changed(self.change, hardware) if self.change else subject
 
     def changed(self, later: Change, hardware: Hardware | None) -> "Subject":

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .._errors import ShardvizError
+from .._lazy import once
 from .._report.core import ReportCore
 from .._report.costs import NOTICEABLE
 from .._words import byte_size, duration
+from .patching.patched import Patched
 from .trials import Trial
 
 if TYPE_CHECKING:
@@ -49,6 +51,28 @@ class Candidate:
             'tpu-v5p'
         """
         return self.core.public if self.core else None
+
+    @once
+    def _patched(self) -> Patched | None:
+        """For a plan of a search, what finds its patch."""
+        return Patched(self.core) if self.core and self.core.change and "specs" in self.choices else None
+
+    @property
+    def patch(self) -> str | None:
+        """For a plan of a search, the edit of your files that gives it, as `fix.patch` is. Otherwise `None`.
+
+        Examples:
+            >>> sv.sweep(report.on, hardware=["tpu-v5p"]).best.patch is None
+            True
+        """
+        patch = self._patched and self._patched.patch()
+        # The plan's own figures are promised, so the patch must have just those.
+        is_as_shown = (
+            patch
+            and self.core
+            and all(abs(g) <= 2 * NOTICEABLE for g in patch.report.costs.growth(self.core.costs).values())
+        )
+        return self._patched.diff if self._patched and is_as_shown else None
 
     @property
     def error(self) -> str | None:

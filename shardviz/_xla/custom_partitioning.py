@@ -51,6 +51,11 @@ def answer(question: Any, mesh: Any = None) -> Any:
     return module, [sharding.to_proto() for sharding in (*shardings, result_sharding)]
 
 
+def keys_in(payload: bytes) -> list[bytes]:
+    """The names by which this process knows the rules of the kernels in a module, in the order of their tracing."""
+    return [key for key in list(custom_partitioning._sharding_callbacks) if key in payload]
+
+
 def _on_mesh(rules: Any, mesh: Any) -> Any:
     """A copy of what JAX keeps of a kernel's rules, which reads shardings as specs on another mesh."""
     moved = copy.copy(rules)

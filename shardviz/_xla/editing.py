@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxlib import _jax
@@ -36,6 +36,16 @@ def edit(module: Any, edits: Edits) -> None:
         _edit_signature(module, edits)
         if edits.edits_ops:
             _edit_constraints(module, edits)
+
+
+def rekeyed(payload: bytes, keys: Mapping[bytes, bytes]) -> bytes:
+    """Gives the kernels with custom partitioning other names for their rules."""
+    module = parse_module(payload)
+    for op in ops_named(module, "stablehlo.custom_call"):
+        config = op.attributes.get("backend_config")
+        if isinstance(config, ir.StringAttr) and config.value_bytes in keys:
+            op.attributes["backend_config"] = ir.StringAttr.get(keys[config.value_bytes], module.context)
+    return bytecode(module)
 
 
 def _quoted(name: str) -> str:

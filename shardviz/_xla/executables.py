@@ -14,7 +14,7 @@ from .edits import Edits
 from .modules import functions, parse_module, plain_text, with_main, with_plain_axis_names
 from .outcome import LEVEL, DumpRequest, Outcome, memory_figures
 from .stand_ins import MARKS, put_stand_ins
-from .targets import GpuTarget, Target
+from .targets import NOT_WANTED, GpuTarget, Target
 
 # On several hosts XLA shares its GPU tuning among the processes, and would wait for the others to compile too.
 ALONE_ON_GPU = {"xla_gpu_shard_autotuning": False}
@@ -119,9 +119,10 @@ def compile_for_dumps(
     if MARKS.search(payload):
         put_stand_ins(module, target.opaque_kernels)
     try:
-        executable = compile_module(module, devices, options, settings)
+        with target.ending(request):
+            executable = compile_module(module, devices, options, settings)
     except _jax.JaxRuntimeError as error:
-        if target.stands_in and _NO_CODE.search(str(error)):
+        if NOT_WANTED in str(error) or (target.stands_in and _NO_CODE.search(str(error))):
             return Outcome(target.backend, {})
         raise
     memory = {} if request.partition_only else memory_figures(executable.get_compiled_memory_stats())

@@ -47,6 +47,11 @@ def primitive_counts(jaxpr: Any) -> Counter[str]:
     return Counter(equation.primitive.name for equation in _equations(jaxpr))
 
 
+def takes_as_placed(traced: Any) -> bool:
+    """Whether the `jit` of a `jax.stages.Traced` leaves the shardings of its arguments to them."""
+    return not any(isinstance(sharding, jax.sharding.Sharding) for sharding in traced._params["in_shardings"])
+
+
 def interpreted_kernels(jaxpr: Any) -> list[str]:
     """The names of the Pallas kernels that are to be emulated with ordinary ops."""
     kernels = (equation.params for equation in _equations(jaxpr) if equation.params.get("interpret"))

@@ -172,6 +172,11 @@ class LiveLowering:
         )
 
     @property
+    def name(self) -> str:
+        """The module's."""
+        return str(self._lowered._lowering._name)
+
+    @property
     def result_tree(self) -> Any:
         """The pytree structure of what the function returns."""
         return self._lowered.out_tree

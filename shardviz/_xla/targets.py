@@ -1,5 +1,7 @@
 """What a worker can compile for. A target is plain data, and makes its devices in the process that asks for them."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, ClassVar
@@ -9,11 +11,12 @@ from .outcome import DumpRequest
 
 # The code is never run. This level is LLVM's alone: HLO and buffers stay as they are.
 _UNOPTIMIZED_CODE = {"xla_backend_optimization_level": 0}
+NOT_WANTED = "The rest of this compile is not wanted."
 
 
 @dataclass(frozen=True)
 class CpuTarget:
-    """Simulated CPU devices. This compiler cannot be told to stop early, so its worker is ended."""
+    """Simulated CPU devices."""
 
     backend: ClassVar[str] = "cpu"
     # Whether it stands in for an accelerator, whose kernels it need not have.
@@ -26,6 +29,20 @@ class CpuTarget:
 
     def options(self, request: DumpRequest) -> dict[str, Any]:
         return _UNOPTIMIZED_CODE
+
+    @contextmanager
+    def ending(self, request: DumpRequest) -> Iterator[None]:
+        """This compiler has no option to stop early. A pass of ours that fails saves it from generating code."""
+        from jax.extend import xla
+
+        def refuse(module: bytes) -> None:
+            raise RuntimeError(NOT_WANTED)
+
+        with ExitStack() as stack:
+            if request.partition_only:
+                xla.register_hlo_module_transformation(refuse, name="stop", platforms="cpu")
+                stack.callback(xla.clear_hlo_module_transformation, "stop", platforms="cpu")
+            yield
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,9 @@ class GpuTarget:
             "xla_gpu_mock_custom_calls": True,
             "xla_early_exit_with_layouts": request.partition_only,
         }
+
+    def ending(self, request: DumpRequest) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 Target = CpuTarget | GpuTarget

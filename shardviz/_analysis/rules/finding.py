@@ -52,11 +52,11 @@ class Finding:
         """A change that the compiler confirms as a cure, or `None` if it confirms none. Then see `advice`.
 
         The first use compiles several candidates, which takes a few times as long as the report did. The result
-        has `text`, the change as code, and `report`, the program compiled with it.
+        has `patch`, the edit of your source, `text`, the change to read, and `report`, the program compiled with it.
 
         Examples:
             >>> print(report.findings[0].fix.text)
-            stack = jax.device_put(stack, jax.NamedSharding(mesh, jax.P(None, "data")))
+            stack = stack.update(sharding=jax.NamedSharding(mesh, jax.P(None, ...)))
         """
         return self._find_fix(self) if self._find_fix else None
 

@@ -12,7 +12,7 @@ from ..._analysis.rules.judge import GUESS
 from ..._analysis.rules.thresholds import PROBLEM_SHARE
 from ..._compile.change import Change
 from ..._errors import ShardvizError
-from ..._model import Op
+from ..._model import Op, Source
 from ..._report.core import Origin, ReportCore
 from ..._report.costs import BEARABLE
 from ..._report.finding_identity import is_same
@@ -137,6 +137,10 @@ class Diagnosis:
         self._report = report
         self._causes: list[_Cause] = []
         self._hunts: list[Hunt] = []
+        # The lines that the patches so far edit. A later patch has those too.
+        self._places: set[Source] = set()
+        # The last fix has the changes of all.
+        self.fixes: list[Fix] = []
 
     @property
     def trials(self) -> int:
@@ -213,10 +217,12 @@ class Diagnosis:
         """The one finding for a cause. It has the kind of the largest finding that the cure removes."""
         before, after = cause.own[0].before, cause.own[-1].after
         fix = _fix(self._report, [*cause.earlier, *cause.own], cause.cured)
-        own = _fix(before, cause.own, cause.cured).compiled
+        self.fixes.append(fix)
+        own = _fix(before, cause.own, cause.cured).patched.changed
         assert own.origin
         words = ChangeInWords(own.origin.change, before)
-        effect = in_words(cause.cured, before.costs, after.costs)
+        patch = fix.patched.patch(self._clock)
+        effect = in_words(cause.cured, before.costs, (patch.report if patch else after).costs)
         advice = f"{words.advice()} Compiled so{', after the fix above' * bool(cause.earlier)}, it {effect}."
         # Not fitting is an effect, and says least of the cause.
         led = next(
@@ -230,7 +236,8 @@ class Diagnosis:
         culprits = {one.telling_source if isinstance(one, Op) else one.name for one in led._evidence.culprits}
         is_as_blamed = not culprits.isdisjoint([*words.names, *words.sources]) or not words.subject()
         shows = f" It shows as: {led.title[:1].lower()}{led.title[1:]}." * bool(led.message)
-        places = fix.places(self._clock) if not cause.earlier else ()
+        places = [place for place in (patch.places if patch else ()) if place not in self._places]
+        self._places.update(places)
         return replace(
             led,
             severity="problem"

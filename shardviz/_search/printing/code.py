@@ -1,21 +1,21 @@
 """A change as code. It calls the user's mesh `mesh`."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
+from ..._analysis.dataflow import grouped
 from ..._compile.change import Change
 from ..._compile.hardware import Hardware
 from ..._compile.selection import root_name
-from ..._model import Mesh, Program, Sharding
+from ..._model import Frame, Mesh, Program, Sharding
+from ..._model.source import file_label
 from ..._report.subject import Subject
 from ..._xla.jax_objects import partition_spec
-from .lines import changed_lines, named_sharding, place
+from ..planner.dimensions import without_numbers
 from .patterns import LOOKUP, REPLICATED, rules_for
+from .placing import named_sharding, placing_code
 
-_DICT_KEYS = re.compile(r"(?:\['[^'\\]*'\])*")
 _IMPORTS = "import re\n\nimport jax\nfrom jax.sharding import AxisType, NamedSharding, PartitionSpec as P\n"
 _LEVEL = 'jax.config.update("jax_optimization_level", "{}")  # Before anything is compiled.'
 _MOST_LINES = 6
@@ -37,27 +37,62 @@ def as_code(
     """
     program = subject.sites.program
     arrays = [value.name for value in program.inputs if value.type.is_array]
-    lines = changed_lines(change, subject.sites)
+    lines = _constraints_in_words(change)
     donation = _donation(change, program)
     level = [_LEVEL.format(change.level)] if change.level else []
     if as_table or (change.mesh and change.shardings.keys() >= set(arrays)):
-        commented = [line if line.startswith("#") else f"#     {line}" for line in lines]
-        return "\n".join(
-            [
-                *_table(change, subject, hardware, donation),
-                *(["", "# Constraints:", *commented] if lines else []),
-                *level,
-            ]
-        )
+        table = _table(change, subject, hardware, donation)
+        return "\n".join([*table, *(["", "# Constraints:", *lines] if lines else []), *level])
     shardings = change.signature(program)
-    options = [*_out_shardings(shardings, program, subject.live and subject.live.result_tree), *donation]
+    moved = {name: shardings[name] for name in arrays if name in shardings}
+    placing = placing_code(moved, subject) if moved else []
+    results = _out_shardings(shardings, program, subject.live and subject.live.result_tree)
+    options = [*results, *donation]
     return "\n".join([
         *level,
         *(_mesh_code(change.mesh, subject, hardware, "jax.sharding.") if change.mesh else []),
-        *_placements({name: shardings[name] for name in arrays if name in shardings}),
+        *(_specs_by_name(moved) if placing is None else placing),
         *lines,
-        *(["# In jax.jit:", *options] if options else []),
+        *(["# In jax.jit:", *(f"#     {option}" for option in options)] if options else []),
     ])  # fmt: skip
+
+
+def _place(frame: Frame) -> str:
+    """Such as `model.py:12`. A file's name may hold a line break, which would end a comment."""
+    return f"{' '.join(file_label(frame.file).splitlines())}:{frame.line}"
+
+
+def _specs_by_name(shardings: Mapping[str, Sharding]) -> list[str]:
+    """The arguments' specs in words, with those of like layers together."""
+    alike = grouped(shardings, lambda name: (without_numbers(name), str(shardings[name])))
+    named = (
+        (name, spec)
+        for (general, spec), names in alike.items()
+        for name in (names if len(names) < 3 else [general])
+    )
+    return [f"# Give {' '.join(name.splitlines())} the spec {spec}." for name, spec in named]
+
+
+def _constraints_in_words(change: Change) -> list[str]:
+    """A comment for each constraint and `shard_map` that changes, at the line that holds it."""
+    said = []
+    for site, new in change.constraints.items():
+        # The others that the same line makes, for other callers, may have to stay.
+        others = (theirs for other, theirs in change.constraints.items() if other[0] == site[0])
+        where = f", where {_place(site[-1])} leads to it" * (
+            len(site) > 1 and (len(set(others)) > 1 or len(change.constraints) == 1)
+        )
+        said.append(
+            f"# {_place(site[0])}: "
+            + (f"give the constraint the spec {new}" if new else "take the constraint out")
+            + f"{where}."
+        )
+    for site, arrays in change.mapped.items():
+        at = _place(site[0]) if site else "The shard_map"
+        said += [f"# {at}: in its specs, write {new} for {old}." for (_, old), new in arrays.items()]
+    for frame, new in change.wrapped.items():
+        said.append(f"# {_place(frame)}: constrain the expression at column {frame.column + 1} to {new}.")
+    return list(dict.fromkeys(said))
 
 
 def as_choices(change: Change) -> dict[str, Any]:
@@ -66,7 +101,7 @@ def as_choices(change: Change) -> dict[str, Any]:
     return {
         "mesh": dict(change.mesh.shape) if change.mesh else {},
         "specs": {name: partition_spec(sharding) for name, sharding in change.shardings.items()},
-        "constraints": {f"{place(f)}:{f.column}": new and partition_spec(new) for f, new in constraints},
+        "constraints": {f"{_place(f)}:{f.column}": new and partition_spec(new) for f, new in constraints},
     }
 
 
@@ -83,11 +118,13 @@ def _table(
     # The call's names include those of arguments that the program does not use.
     names = (subject.call and subject.call.names) or [value.name for value in subject.sites.program.inputs]
     specs = dict.fromkeys(names, REPLICATED) | {name: str(spec) for name, spec in change.shardings.items()}
+    call = (subject.base or subject).call
+    if call and call.names and not call.has_plain_names:
+        # Flax's `nnx.jit` renames the arrays, so no pattern would find them in the user's own trees.
+        return [_IMPORTS, *_mesh_code(change.mesh, subject, hardware), "", *_specs_by_name(change.shardings)]
     rules = "".join(f"    {_quoted(pattern)}: {spec},\n" for pattern, spec in rules_for(specs).items())
-    roots = list(dict.fromkeys(map(root_name, names)))
-    usage = [
-        f"{root} = jax.device_put({root}, shardings({_quoted(root)}, {root}))" for root in roots[:_MOST_LINES]
-    ]
+    roots = list(dict.fromkeys(root_name(name) for name in names if name in change.shardings))
+    usage = [f"{root} = placed({_quoted(root)}, {root})" for root in roots[:_MOST_LINES]]
     usage += [f"and so on for the other {len(roots) - _MOST_LINES}"] * (len(roots) > _MOST_LINES)
     # On Explicit axes the results' shardings follow from the types.
     if not subject.has_explicit_axes:
@@ -99,7 +136,7 @@ def _table(
         _IMPORTS,
         *_mesh_code(change.mesh, subject, hardware),
         "",
-        "# By an array's path, where * is anything. The last match wins, and an array with none is replicated.",
+        "# By an array's path, where * is anything. Its own path wins, then the last match. With none it is replicated.",
         f"specs = {{\n{rules}}}" if rules else "specs = {}",
         LOOKUP,
         "# Use this mesh wherever the program names one. Place the arguments:",
@@ -116,20 +153,6 @@ def _mesh_code(mesh: Mesh, subject: Subject, hardware: Hardware | None, module: 
     assert hardware
     first, expression = subject.placement(hardware, mesh).code(module)
     return [*[first] * bool(first), f"mesh = {expression}"]
-
-
-def _placements(shardings: Mapping[str, Sharding]) -> list[str]:
-    """The statements that move the arguments. A tuple or a frozen dataclass cannot be assigned into, so it is mapped."""
-    lines = []
-    for root, names in groupby(shardings, root_name):
-        paths = {name.removeprefix(root): named_sharding(shardings[name]) for name in names}
-        if all(_DICT_KEYS.fullmatch(path) for path in paths):
-            lines += [f"{root}{path} = jax.device_put({root}{path}, {new})" for path, new in paths.items()]
-            continue
-        lines += ["placed = {", *(f"    {_quoted(path)}: {new}," for path, new in paths.items()), "}"]
-        moved = "jax.device_put(leaf, placed.get(jax.tree_util.keystr(path)))"
-        lines.append(f"{root} = jax.tree.map_with_path(lambda path, leaf: {moved}, {root})")
-    return lines
 
 
 def _donation(change: Change, program: Program) -> list[str]:
@@ -150,4 +173,4 @@ def _out_shardings(shardings: Mapping[str, Sharding], program: Program, tree: An
         return [f"out_shardings={written[0]},"]
     if tree is not None and tree.num_leaves == len(written) and "CustomNode" not in str(tree):
         return [f"out_shardings={tree.unflatten(written)},"]
-    return [f"# In out_shardings, {name} is {named_sharding(shardings[name])}" for name in changed]
+    return [f"In out_shardings, {name} is {named_sharding(shardings[name])}" for name in changed]

@@ -17,8 +17,17 @@ def shardings(name, tree):
     def find(path, _):
         full = name + jax.tree_util.keystr(path)
         found = [s for p, s in specs.items() if re.fullmatch(re.escape(p).replace(r"\\*", ".*"), full)]
-        return NamedSharding(mesh, found[-1] if found else P())
+        return NamedSharding(mesh, specs.get(full, found[-1] if found else P()))
     return jax.tree.map_with_path(find, tree)
+
+
+def placed(name, tree):
+    """Gives the argument `name` with those shardings, whether it holds arrays or their shapes."""
+    def move(leaf, sharding):
+        if isinstance(leaf, jax.ShapeDtypeStruct):
+            return leaf.update(sharding=sharding)
+        return jax.device_put(leaf, sharding) if hasattr(leaf, "shape") else leaf
+    return jax.tree.map(move, tree, shardings(name, tree))
 
 '''
 
@@ -53,7 +62,10 @@ def rules_for(specs: Mapping[str, str]) -> dict[str, str]:
         for name in filter(_matcher(best).fullmatch, specs):
             right.add(name) if specs[name] == spec else right.discard(name)
         del members[best]
-    return rules | {name: spec for name, spec in specs.items() if name not in right}
+    rules |= {name: spec for name, spec in specs.items() if name not in right}
+    # A name that has a `*` of its own is a pattern too.
+    starred = [_matcher(name) for name in rules if name in specs and "*" in name]
+    return rules | {name: spec for name, spec in specs.items() if any(p.fullmatch(name) for p in starred)}
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:

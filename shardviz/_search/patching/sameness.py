@@ -1,0 +1,67 @@
+"""Whether two lowerings compute the same thing, apart from their shardings."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from ..._analysis.inlined import Array, Inlined, InlinedOp
+from ..._model import Program
+from ..._model.roles import CONTAINERS, MARKERS
+
+# Attributes that say where an array is, or that name something of this one lowering.
+_IGNORED = (
+    "shard",
+    "callee",
+    "backend_config",
+    "frontend_attributes",
+    "channel",
+    "manual_axes",
+    "decomposition",
+    "name",
+)
+
+
+def computation_of(program: Program) -> Hashable:
+    """What is equal for two programs with the same ops, wired the same way from the same arguments to the same results."""
+    graph = Inlined(program)
+    marks: dict[Array, int] = {array: hash((n, array.value.type)) for n, array in enumerate(graph.inputs)}
+    pending = list(graph.outputs)
+    while pending:
+        array = pending[-1]
+        # A loop's carry starts as its first source, and its later ones come from the carry itself.
+        sources = array.sources if array.producer else array.passed_from[:1]
+        if array in marks:
+            pending.pop()
+        elif waiting := [source for source in sources if source not in marks]:
+            pending += waiting
+        elif sources and (not array.producer or array.producer.op.role in MARKERS):
+            marks[array] = marks[sources[0]]
+        else:
+            made = _what(array.producer) if array.producer else None
+            position = 0 if array.passed_from else array.value.index
+            marks[array] = hash((made, position, *(marks[source] for source in sources)))
+    # That counts the ops which feed no result too, such as a loop's condition or a callback.
+    ops = Counter(
+        _what(node) for node in graph.nodes if node.op.role not in MARKERS | CONTAINERS | {"return"}
+    )
+    return tuple(marks[array] for array in graph.outputs), frozenset(ops.items())
+
+
+def layouts_of(program: Program) -> Hashable:
+    """Every sharding that the program states, and its donations."""
+    stated = [(str(value.stated), value.is_donated) for value in (*program.inputs, *program.outputs)]
+    results = (
+        str(v.sharding)
+        for op in program.ops
+        if op.role in MARKERS | {"manual-computation"}
+        for v in op.results
+    )
+    return program.mesh and program.mesh.axes, *stated, *results
+
+
+def _what(node: InlinedOp) -> Hashable:
+    """What an op does. Inside a `shard_map` its sizes follow from the specs."""
+    op = node.op
+    if node.in_shard_map or op.role in CONTAINERS:
+        return op.role
+    attributes = (item for item in op.attributes.items() if not any(word in item[0] for word in _IGNORED))
+    return op.role, *(result.type for result in op.results), *attributes

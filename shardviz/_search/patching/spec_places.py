@@ -1,0 +1,314 @@
+"""Follows a spec back to where the user wrote it, and gives the edits that would grant a wish there.
+
+These are guesses, ranked by how well the names around a place agree with those of the wish. A rerun checks them.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from asttokens.util import replace as spliced
+
+from ..._analysis.dataflow import grouped
+from ..._lazy import once, remembered
+from ..._model import Frame, Mesh
+from .documents import Document, Piece, TextEdit
+from .makings import Making
+from .wishes import Entries, Wish
+
+# How sure each way is, before names count: the spec itself, an entry of a table, and a sequence that merely looks like it.
+_WRITTEN, _IN_A_TABLE, _LOOKS_LIKE = 3.0, 3.5, 1.0
+# How much it counts to be inside the constraint's own call, to bear an array's name, and to have its shape nearby.
+_INSIDE, _NAMED, _PARTLY_NAMED, _SHAPED = 4.0, 3.0, 1.5, 1.0
+_MOST_MAKINGS = 40
+
+# Each dimension that changes, with its old axes and its new.
+_Changed = Sequence[tuple[int, tuple[str, ...], tuple[str, ...]]]
+
+
+class Option(NamedTuple):
+    """One way to grant a wish."""
+
+    edits: frozenset[TextEdit]
+    score: float
+    # Whether it is an entry of a table of rules, which many specs follow.
+    is_rule: bool = False
+
+
+class SpecPlaces:
+    """The places in some documents where specs are written.
+
+    Args:
+        documents: By file.
+        makings: Each call of `PartitionSpec` in a run of that code.
+        mesh: The mesh that the change is for.
+        shared: The specs that something has which is to stay as it is.
+    """
+
+    def __init__(
+        self, documents: Mapping[str, Document], makings: Sequence[Making], mesh: Mesh, shared: set[Entries]
+    ) -> None:
+        self._documents, self._mesh, self._shared = documents, mesh, shared
+        self._makings = grouped(makings, lambda making: self._splitting(making.entries))
+
+    def options(self, wish: Wish) -> list[Option]:
+        """The ways to grant a wish, the likeliest first."""
+        if wish.new is None:
+            return sorted(self._removals(wish), key=lambda option: -option.score)
+        best: dict[frozenset[TextEdit], Option] = {}
+        for old in wish.olds:
+            ranked = [(self._affinity_of(making, wish), making) for making in self._makings.get(old, ())]
+            for affinity, making in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_MAKINGS]:
+                for option in self._from_making(making, old, wish, affinity):
+                    if (
+                        option.edits
+                        and option.score > best.get(option.edits, option._replace(score=-1)).score
+                    ):
+                        best[option.edits] = option
+        return sorted(best.values(), key=lambda option: -option.score)
+
+    def pieces_at(self, frame: Frame) -> list[Piece]:
+        """The expressions at a frame, the innermost first."""
+        return self._documents[frame.file].at(frame) if frame.file in self._documents else []
+
+    def _calls_at(self, frame: Frame) -> list[Piece]:
+        """Those of them that are calls."""
+        return [piece for piece in self.pieces_at(frame) if piece.is_call]
+
+    def _splitting(self, entries: Iterable[Sequence[str]]) -> Entries:
+        """Entries without the axes of one device, up to the last that is left."""
+        kept = [tuple(axis for axis in axes if self._mesh.shape.get(axis) != 1) for axes in entries]
+        while kept and not kept[-1]:
+            kept.pop()
+        return tuple(kept)
+
+    def _axes(self, piece: Piece) -> tuple[str, ...] | None:
+        """The mesh axes that a piece lists. None if it is anything else."""
+        names = (
+            [item.value for item in piece.items]
+            if piece.items is not None
+            else [piece.value] * (piece.value is not None)
+        )
+        is_entry = not piece.is_call and all(
+            isinstance(name, str) and name in self._mesh.shape for name in names
+        )
+        return tuple(names) if is_entry else None
+
+    def _affinity_of(self, making: Making, wish: Wish) -> float:
+        """How much speaks for a making being that of the wish's spec."""
+        calls = [call for frame, _ in making.calls for call in self._calls_at(frame)[:1]]
+        uses = [use for call in calls[:1] for use in self._uses(call)]
+        by_place = max((self._affinity(piece, wish) for piece in (*calls, *uses)), default=0)
+        by_locals = _PARTLY_NAMED * bool(making.words.intersection(wish.path[:2])) + _SHAPED * (
+            wish.shape in making.shapes
+        )
+        return by_place + by_locals + 0.5 * bool(wish.shape and making.count == len(wish.shape))
+
+    @remembered
+    def _affinity(self, piece: Piece, wish: Wish) -> float:
+        """How much speaks for a piece being about the wish: its place, and the names around it."""
+        around = list(piece.outward())
+        sites = [call for frame in wish.site[:3] for call in self._calls_at(frame)]
+        if any(call in around for call in sites):
+            return _INSIDE
+        # At a site, the spec comes after the array. A `shard_map` may have its specs from the lines above.
+        hints = {
+            word for call in sites for word in call.words - (call.items[0].words if call.items else set())
+        }
+        keys = [each.key for each in around if each.key]
+        if hints.intersection(keys) or set(keys[:2]).intersection(wish.path[:1]):
+            named = _NAMED
+        else:
+            parts = {part for key in keys for part in key.lower().split("_")}
+            named = _PARTLY_NAMED * min(1.5, sum(word.lower() in parts or word in keys for word in wish.path))
+        shape = r",\s*".join(map(str, wish.shape or ()))
+        return named + _SHAPED * bool(
+            shape and any(re.search(rf"\({shape},?\)", each.text) for each in around[:3])
+        )
+
+    @remembered
+    def _uses(self, piece: Piece) -> list[Piece]:
+        """Where the constant is read that a piece is the value of, or is wrapped in."""
+        constant = list(piece.outward())[-1]
+        return [
+            use
+            for use in (piece.document.pieces if constant.key and constant.is_call else ())
+            if isinstance(use.node, ast.Name)
+            and use.node.id == constant.key
+            and isinstance(use.node.ctx, ast.Load)
+        ]
+
+    def _from_making(self, making: Making, old: Entries, wish: Wish, affinity: float) -> Iterator[Option]:
+        """The options if this making is that of the wish's spec."""
+        assert wish.new is not None
+        changed = [
+            (d, was, new)
+            for d, (was, new) in enumerate(zip_longest(old, wish.new, fillvalue=()))
+            if was != new
+        ]
+        spread: set[str] | None = None if making.calls and making.calls[0][1] else set()
+        for frame, lists_them in making.calls:
+            for call in self._calls_at(frame)[:1] if lists_them else ():
+                assert call.items is not None
+                if (
+                    any(isinstance(item.node, ast.Starred) for item in call.items)
+                    or len(call.items) < making.count
+                ):
+                    spread = (spread or set()) | call.words
+                    continue
+                items = call.items[len(call.items) - making.count :]
+                names = {
+                    d: items[d].words
+                    for d, _, _ in changed
+                    if d < len(items) and self._axes(items[d]) is None
+                }
+                if names:
+                    yield from self._by_rules(changed, names, affinity)
+                yield from self._in_place(call, items, changed, wish, _WRITTEN - bool(names) + affinity, old)
+        for names_of_dimensions in making.names:
+            given = {d: {name} for d, name in enumerate(names_of_dimensions) if name}
+            yield from self._by_rules(
+                changed, given, affinity - 0.5 * (len(names_of_dimensions) != making.count)
+            )
+        for piece in self._sequences.get(old, ()) if spread is not None else ():
+            key = next((each.key for each in piece.outward() if each.key), "")
+            named = max(self._affinity(piece, wish), _NAMED * (key in (spread or ())) * affinity / _INSIDE)
+            yield Option(
+                frozenset(self._respelled(piece, piece.items or [], changed)), _LOOKS_LIKE + 2 * named
+            )
+
+    def _in_place(
+        self,
+        call: Piece,
+        items: list[Piece],
+        changed: _Changed,
+        wish: Wish,
+        score: float,
+        old: Entries,
+    ) -> Iterator[Option]:
+        """Edits a spec where it is written. If it is a constant's that others share, also writes it out for one use."""
+        edits, uses = self._respelled(call, items, changed), self._uses(call)
+        is_shared = len(uses) > 1 and old in self._shared
+        yield Option(frozenset(edits), score - is_shared)
+        constant = list(call.outward())[-1]
+        if len(uses) > 1 and "\n" not in constant.text:
+            text = spliced(
+                constant.text, [(e.start - constant.start, e.end - constant.start, e.text) for e in edits]
+            )
+            for use in uses:
+                yield Option(frozenset([use.replaced(text)]), _WRITTEN - 0.5 + self._affinity(use, wish))
+
+    def _respelled(self, holder: Piece, items: list[Piece], changed: _Changed) -> list[TextEdit]:
+        """The edits that give the entries of a call or a sequence their new axes."""
+        document, wanted = holder.document, {d: new for d, _, new in changed}
+        edits = [
+            self._entry_edit(items[d], was, new, is_rule=False) for d, was, new in changed if d < len(items)
+        ]
+        scalar = Piece(document, holder.start, holder.start, parent=holder)
+        if more := [document.written(wanted.get(d, ()), scalar) for d in range(len(items), max(wanted) + 1)]:
+            if holder.items:
+                edits.append(
+                    TextEdit(
+                        document.file, holder.items[-1].end, holder.items[-1].end, f", {', '.join(more)}"
+                    )
+                )
+            else:
+                # Before a call's keywords, or inside its empty brackets.
+                keywords = getattr(holder.node, "keywords", [])
+                at = holder.start + holder.text.index(f"{keywords[0].arg}=") if keywords else holder.end - 1
+                comma = ", " if keywords else "," * (isinstance(holder.node, ast.Tuple) and len(more) == 1)
+                edits.append(TextEdit(document.file, at, at, ", ".join(more) + comma))
+        return edits
+
+    def _entry_edit(
+        self, piece: Piece, was: tuple[str, ...], new: tuple[str, ...], is_rule: bool
+    ) -> TextEdit:
+        """Gives one entry its new axes. It keeps those that the program never got, as axes of one device."""
+        written = self._axes(piece) or ()
+        kept = [axis for axis in written if axis in new or axis not in was]
+        if [axis for axis in kept if axis in new] != [axis for axis in new if axis in kept]:
+            kept = [*new, *(axis for axis in kept if axis not in new)]
+        for position, axis in reversed(list(enumerate(new))):
+            if axis not in kept:
+                # Before the axis that is to follow it, or else where the mesh has it.
+                order = self._mesh.axis_names
+                later = [n for n, other in enumerate(kept) if other in new[position:]]
+                earliest = max((n + 1 for n, other in enumerate(kept) if other in new[:position]), default=0)
+                by_mesh = [
+                    n
+                    for n, other in enumerate(kept)
+                    if n >= earliest and order.index(other) > order.index(axis)
+                ]
+                kept.insert(min(later + by_mesh, default=len(kept)), axis)
+        like = (
+            piece
+            if is_rule or len(kept) > 1 or len(written) == 1
+            else Piece(piece.document, 0, 0, parent=piece)
+        )
+        is_same = tuple(kept) == self._axes(piece)
+        return piece.replaced(piece.text if is_same else piece.document.written(kept, like))
+
+    @once
+    def _entries(self) -> dict[str, list[Piece]]:
+        """Each piece that could be a rule, by its key. What was read last comes first, since it overrides the rest."""
+        pieces = (piece for document in reversed(list(self._documents.values())) for piece in document.pieces)
+        return grouped(
+            (piece for piece in pieces if piece.key and self._axes(piece) is not None), lambda p: p.key
+        )
+
+    @once
+    def _sequences(self) -> dict[Entries, list[Piece]]:
+        """Each sequence that could be a spec, by that spec."""
+
+        def spec(piece: Piece) -> Entries | None:
+            entries = [self._axes(item) for item in piece.items or ()]
+            is_spec = piece.items is not None and not piece.is_call and None not in entries
+            return self._splitting(entry or () for entry in entries) if is_spec else None
+
+        return grouped((piece for document in self._documents.values() for piece in document.pieces), spec)
+
+    def _by_rules(
+        self,
+        changed: _Changed,
+        names: Mapping[int, set[str]],
+        affinity: float,
+    ) -> Iterator[Option]:
+        """Edits the rules for the logical names of the changed dimensions."""
+        rules = [
+            [
+                p
+                for name in sorted(names.get(d, ()))
+                for p in self._entries.get(name, ())
+                if set(was) <= set(self._axes(p) or ())
+            ]
+            for d, was, _ in changed
+        ]
+        for rank in range(max(map(len, rules)) if all(rules) else 0):
+            chosen = [own[min(rank, len(own) - 1)] for own in rules]
+            edits = (
+                self._entry_edit(piece, was, new, is_rule=True)
+                for piece, (_, was, new) in zip(chosen, changed)
+            )
+            needed = frozenset(edit for edit, piece in zip(edits, chosen) if edit.text != piece.text)
+            # A keyword that is None may be anything, unless it stands among rules.
+            is_sure = all(
+                piece.document.language != "python" or piece.parent or self._axes(piece) for piece in chosen
+            )
+            yield Option(needed, _IN_A_TABLE + affinity - 0.1 * rank - 0.3 * (not is_sure), is_rule=True)
+
+    def _removals(self, wish: Wish) -> Iterator[Option]:
+        """Puts a constraint's array in its place, at each call that leads to it."""
+        for depth, frame in enumerate(wish.site):
+            for call in self._calls_at(frame)[:1]:
+                if call.items and not isinstance(call.items[0].node, ast.Starred):
+                    array = call.items[0]
+                    is_simple = isinstance(array.node, ast.Name | ast.Call | ast.Subscript | ast.Attribute)
+                    text = (
+                        array.text
+                        if is_simple or (call.parent is None and "\n" not in array.text)
+                        else f"({array.text})"
+                    )
+                    is_own = "constraint" in call.text.partition("(")[0]
+                    yield Option(frozenset([call.replaced(text)]), _WRITTEN + is_own - 0.1 * depth)

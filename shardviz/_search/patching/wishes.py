@@ -1,0 +1,50 @@
+"""What a change asks of the source: one wish for each spec that the user may have written by itself."""
+
+import re
+from typing import NamedTuple
+
+from ..._analysis.dataflow import grouped
+from ..._compile.change import Change, Site
+from ..._model import Sharding
+from ..._report.subject import Subject
+from ..._xla.jax_objects import partition_spec, spec_entries
+from ..planner.dimensions import without_numbers
+
+Entries = tuple[tuple[str, ...], ...]
+
+
+class Wish(NamedTuple):
+    """Another spec for some like arguments, or for the call at a site."""
+
+    # For a site, it may be any of these.
+    olds: tuple[Entries, ...]
+    # None takes a constraint out.
+    new: Entries | None
+    # The names in an argument's path, with the last first.
+    path: tuple[str, ...] = ()
+    shape: tuple[int | None, ...] | None = None
+    site: Site = ()
+
+
+def entries_of(sharding: Sharding) -> Entries:
+    """The axes that split each dimension, up to the last that has any."""
+    return spec_entries(partition_spec(sharding), sharding.mesh.shape)
+
+
+def wishes_of(change: Change, base: Subject) -> list[Wish]:
+    """The wishes of a change to a program as the user wrote it. A result that has no spec follows by itself."""
+    program, wishes = base.given, []
+    values = [*program.inputs, *(() if base.has_explicit_axes else program.outputs)]
+    changed = (value for value in values if value.name in change.shardings and value.stated)
+    for value, *_ in grouped(changed, lambda v: (without_numbers(v.name), v.shape, str(v.stated))).values():
+        assert value.stated
+        # On another mesh, an axis that had one device may have several.
+        old = spec_entries(partition_spec(value.stated), (change.mesh or value.stated.mesh).shape)
+        path = tuple(reversed(re.findall(r"[^\W\d]\w*", value.name)))
+        wishes.append(Wish((old,), entries_of(change.shardings[value.name]), path, value.shape))
+    for site, new in change.constraints.items():
+        olds = tuple(map(entries_of, base.sites.written_at(site)))
+        wishes.append(Wish(olds, new and entries_of(new), site=site))
+    for site, arrays in change.mapped.items():
+        wishes += [Wish((entries_of(old),), entries_of(new), site=site) for (_, old), new in arrays.items()]
+    return [wish for wish in dict.fromkeys(wishes) if wish.olds != (wish.new,)]

@@ -235,6 +235,15 @@ def test_the_reference_of_a_function_that_names_its_mesh(mesh, args):
     assert (found["constrained"].verdict in SAME, found["numpy"].verdict) == (True, "identical")
 
 
+def test_the_reference_of_a_function_that_names_its_mesh_and_takes_no_array(mesh):
+    filled = jax.jit(lambda value: jnp.full((8, 8), value), out_shardings=NamedSharding(mesh, P("data")))
+    found = sv.compare({"filled": (filled, (2.0,))}, reference=True, budget=0)
+    assert [(result.device_count, result.verdict) for result in found.values()] == [
+        (1, "identical"),
+        (8, "identical"),
+    ]
+
+
 def test_the_reference_under_a_mesh_of_explicit_axes():
     def mapped():
         return jax.shard_map(lambda x: jax.lax.psum(x.sum(), "data"), in_specs=P("data"), out_specs=P())

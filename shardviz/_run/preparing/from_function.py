@@ -40,6 +40,9 @@ def from_function(variant: Variant, preparation: Preparation) -> Runnable:
             raise
         # The function names devices of its own, so its module moves where its arguments could not.
         return from_module(variant, arguments.lower_for(devices[0], planned), leaves, preparation)
+    if variant.on_one_device and report.program.device_count > 1:
+        # It names devices of its own, and has no array among its arguments that would contradict them.
+        return from_module(variant, report.stages.given, leaves, preparation)
 
     wanted = planned.mesh or plans.mesh_of(leaves)
     if variant.backend and not variant.on_one_device and wanted and wanted.size > len(devices):

@@ -48,13 +48,14 @@ def verdict(ranked: Sequence[Candidate], start: Candidate | None, work: Mapping[
         return f"Nothing that was tried beats the starting plan. It {figures} {_tied(ranked, work)}".strip()
     sentences = [
         f"The best {figures}",
+        # Before any other plan is named, so that "its" is the best one's.
+        EARLY_NOTE * first.stopped_early,
         f"The candidates do different work, and it does the most in a second: {_rate(first, work)}."
         if work
         else "",
         _tied(ranked, work),
         _safer(ranked),
         _against(first, start),
-        EARLY_NOTE * first.stopped_early,
     ]
     return " ".join(filter(None, sentences))
 

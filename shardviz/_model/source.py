@@ -15,8 +15,12 @@ _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3[
 # Any other installed package may be where the user's model is, as with Tunix.
 _FRAMEWORK = re.compile(
     r"[/\\](?:jax|jaxlib|flax|optax|equinox|haiku|chex|IPython|ipykernel|tornado|traitlets|_pytest|pluggy|shardviz"
-    r"|absl|aqt|beartype|einops|etils|jaxtyping|numpy|scipy|orbax|qwix|tokamax|typeguard)"
+    r"|absl|aqt|beartype|einops|etils|jaxtyping|numpy|scipy|orbax|qwix|tokamax|typeguard|marimo)"
     r"[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\](?!site-packages|dist-packages)|^<frozen"
+)
+# The temporary file that ipykernel or marimo makes up for a cell.
+_CELL_FILE = re.compile(
+    r"""(?<![^\s"'`(\[=])[^\s"'`(\[=]*(?:ipykernel_\d+[/\\]\d+|__marimo__cell_(?P<id>\w+?)_(?:output)?)\.py"""
 )
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _OURS = f"{_PACKAGE}_compile", f"{_PACKAGE}_job"
@@ -81,7 +85,7 @@ class Source:
         return "/".join(name for name in named_scopes(self._name_stack) if name != RECOMPUTED)
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{cell_name(self.file) or self.file}:{self.line}"
 
 
 def _located(frames: tuple[Frame, ...], name_stack: str) -> Source:
@@ -93,11 +97,23 @@ def _located(frames: tuple[Frame, ...], name_stack: str) -> Source:
     return source
 
 
-def file_label(file: str) -> str:
-    """The file's name without its folder, or `In[3]` for a notebook cell."""
+def cell_name(file: str) -> str | None:
+    """`In[3]` for a cell of this Jupyter kernel, `cell-Hbol` for one of marimo's, and None for any other file."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell and shell.compile.format_code_name(file)
-    return str(cell[1]) if cell else os.path.basename(file)
+    if cell := shell and shell.compile.format_code_name(file):
+        return str(cell[1])
+    found = _CELL_FILE.search(file)
+    return f"cell-{found['id']}" if found and found["id"] else None
+
+
+def file_label(file: str) -> str:
+    """The file's name without its folder, or a notebook cell's name."""
+    return cell_name(file) or os.path.basename(file)
+
+
+def with_cell_names(message: str) -> str:
+    """The message with `In[3]` in place of each temporary file that the kernel made up for a cell."""
+    return _CELL_FILE.sub(lambda path: file_label(path[0]), message)
 
 
 def lines_of(file: str) -> list[str]:

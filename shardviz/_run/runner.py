@@ -7,6 +7,8 @@ from typing import Any
 import jax
 
 from .._errors import ShardvizError
+from .._model.source import with_cell_names
+from .._parse.printed_locations import with_plain_places
 from .._report.core import ReportCore
 from .._report.start import simulated_hardware
 from .._words import clipped
@@ -166,7 +168,7 @@ class ComparisonRunner:
 
 def _explained(error: Exception) -> str:
     """Returns the message to show for an exception."""
-    said = clipped(str(error).strip(), 3000)
+    said = clipped(with_cell_names(with_plain_places(str(error).strip())), 3000)
     if isinstance(error, ShardvizError):
         return said
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in said:

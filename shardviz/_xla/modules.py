@@ -11,6 +11,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from .._errors import ShardvizError, error_at
 from .._parse.brackets import STRING, mlir_string, plainly_spelt
+from .._parse.printed_locations import with_plain_places
 
 BYTECODE_MAGIC = b"ML\xefR"
 _ARTIFACT_VERSION = re.compile(rb"StableHLO_v(\d+\.\d+\.\d+)")
@@ -67,7 +68,7 @@ def explained(error: Any, payload: str | bytes) -> ShardvizError:
             ir.Module.parse(bare, first.location.context)
         except ir.MLIRError as again:
             return explained(again, bare)
-    return ShardvizError(f"{message} (at {str(first.location)[:300]})")
+    return ShardvizError(f"{message} (at {with_plain_places(str(first.location))[:300]})")
 
 
 def bytecode(module: Any) -> bytes:

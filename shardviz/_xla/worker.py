@@ -17,6 +17,8 @@ from typing import IO, Any, ParamSpec, TypeVar, cast
 
 from .._errors import ShardvizError
 from .._limits import WORKER_SECONDS
+from .._model.source import with_cell_names
+from .._parse.printed_locations import with_plain_places
 from .cleanup import folder_prefix
 
 P = ParamSpec("P")
@@ -99,7 +101,7 @@ class Worker:
                 self.stop()
                 raise
         if not succeeded:
-            raise ShardvizError(result)
+            raise ShardvizError(with_cell_names(with_plain_places(result)))
         return cast(R, result)
 
     def _answer(self, question: Any) -> bytes:

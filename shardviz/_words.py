@@ -1,6 +1,8 @@
 """Numbers and lists as they read in a sentence."""
 
+import re
 from collections.abc import Iterable
+from itertools import groupby
 
 
 def byte_size(count: float | None) -> str:
@@ -25,6 +27,23 @@ def listed(items: Iterable[str], most: int = 4) -> str:
 
 def code_list(items: Iterable[object], most: int = 4) -> str:
     return listed((f"`{item}`" for item in items), most)
+
+
+def number_ranges(numbers: Iterable[int]) -> str:
+    """Such as `0–3,6,7`."""
+    runs = [list(run) for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])]
+    return ",".join(f"{r[0][1]}–{r[-1][1]}" if len(r) > 2 else ",".join(str(i) for _, i in r) for r in runs)
+
+
+def path_end(name: str, width: int) -> str:
+    """A pytree path that is too long as its last keys, which are those that tell it from its neighbours."""
+    keys = re.findall(r"\[[^\]]*\]|\.\w+", name.removesuffix(".value"))
+    if len(name) <= width or not keys[2:]:
+        return clipped(name, width)
+    whole = "".join(keys[-2:])
+    return clipped(
+        "…" + (whole if len(whole) < width else ".".join(k.strip("[].'") for k in keys[-2:])), width
+    )
 
 
 def clipped(text: str, width: int) -> str:

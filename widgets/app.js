@@ -1,6 +1,7 @@
 // The state of one report on screen: the selection, and what every tab needs to follow it.
 
 import { Emitter } from "./host.js";
+import { detailsOf } from "./inspector/alike.js";
 
 /**
  * Figures laid over the Graph and Source tabs.
@@ -25,7 +26,7 @@ import { Emitter } from "./host.js";
  * @property {Api.FinalResults} results The compile is over.
  * @property {void} overlay
  * @property {string} tab
- * @property {number} report
+ * @property {[number: number, tab?: string]} report
  * @property {number} compare
  * @property {string | void} reveal
  * @property {string | undefined} around
@@ -45,6 +46,8 @@ export class App extends Emitter {
   results = null;
   /** @type {Overlay | null} */
   overlay = null;
+  /** The name of the tab in front. */
+  tab = "";
 
   /** @param {import("./host.js").Host} host @param {Api.Header} header */
   constructor(host, header) {
@@ -61,13 +64,19 @@ export class App extends Emitter {
   request = (name, ...[params]) => this.host.request(name, /** @type {any} */ ({ ...params, report: this.header.report }));
 
   /** @param {string | null} [selection] */
-  async select(selection = null) {
+  select(selection = null) {
     this.selection = selection;
     const [report, shared] = this.host.shared();
     if (report !== this.header.report || shared !== selection) this.host.share(this.header.report, selection);
+    return this.describe();
+  }
+
+  /** Asks for the details of the selection. */
+  async describe() {
+    const { selection } = this;
     let [details, error] = [/** @type {Api.SelectionDetails | null} */ (null), /** @type {unknown} */ (null)];
     try {
-      details = selection ? await this.request("inspector.details", { selection }) : null;
+      details = selection ? await detailsOf(this, selection) : null;
     } catch (caught) {
       error = caught;
     }
@@ -84,12 +93,13 @@ export class App extends Emitter {
 
   /** Brings a tab to the front, and makes it if it is new. @param {string} name */
   showTab(name) {
+    this.tab = name;
     this.emit("tab", name);
   }
 
-  /** Shows another report of the session in this one's place. @param {number} number */
-  openReport(number) {
-    this.emit("report", number);
+  /** Shows another report of the session in this one's place. @param {number} number @param {string} [tab] */
+  openReport(number, tab) {
+    this.emit("report", [number, tab]);
   }
 
   /** @param {Overlay | null} overlay */

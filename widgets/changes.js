@@ -7,6 +7,7 @@ import { code, sentence } from "./text.js";
 /** @typedef {import("./app.js").App} App */
 
 const MOST_NAMED = 4;
+const TONES = { good: "sv-better", bad: "sv-worse", warn: "sv-unsure", plain: "sv-muted" };
 
 /** Copies the one spec that was tried, or else the dict that `what_if` takes. @param {Api.Premise[]} premises */
 function copySpecs(premises) {
@@ -40,11 +41,7 @@ export function changesBanner(app) {
     const texts = changes.premises.map((premise) => premise.text);
     const named = texts.length > MOST_NAMED ? [...texts.slice(0, MOST_NAMED - 1), `${texts.length - MOST_NAMED + 1} more changes`] : texts;
     const question = `What if ${new Intl.ListFormat("en").format(named) || "nothing changed"}`;
-    const sizes = changes.sizes.map(([what, before, after, growth]) => {
-      // A change that rounding hides would show as "12 GiB → 12 GiB", in red.
-      if (growth !== null && before === after) return h("span", "sv-muted", `${what} ${growth === 0 ? "unchanged" : "about the same"}`);
-      return h("span", !growth ? "sv-muted" : growth < 0 ? "sv-better" : "sv-worse", `${what} ${before} → ${after}`);
-    });
+    const sizes = changes.sizes.map(({ text, tone }) => h("span", TONES[tone], text));
     const findings = [`${changes.fixed.length} gone`, `${changes.introduced.length} new`].join(", ");
     fill(
       element,

@@ -54,6 +54,12 @@ export function button(label, action, attributes = {}) {
   return h("button", { type: "button", class: "sv-button", onclick, ...attributes }, label);
 }
 
+/** @param {string} label @param {string} path Its outline, in a square of 16. @param {() => unknown} action */
+export function iconButton(label, path, action) {
+  const icon = svg("svg", { viewBox: "0 0 16 16", width: 15, height: 15, "aria-hidden": "true" }, svg("path", { d: path }));
+  return button(icon, action, { class: "sv-icon-button", title: label, "aria-label": label });
+}
+
 /** @param {string} label @param {boolean} checked @param {(checked: boolean) => unknown} changed */
 export function checkbox(label, checked, changed) {
   const input = h("input", { type: "checkbox", checked, onchange: () => changed(input.checked) });
@@ -94,6 +100,12 @@ export function waiting(message, ...more) {
 /** @param {unknown} error */
 export function failure(error) {
   return h("div", { class: "sv-failure", role: "alert" }, withCode(error instanceof Error ? error.message : String(error)));
+}
+
+/** What has the keyboard's focus inside an element. `document.activeElement` does not see into marimo's shadow roots. @param {Element} element */
+export function focusIn(element) {
+  const focused = /** @type {Document | ShadowRoot} */ (element.getRootNode()).activeElement;
+  return element.contains(focused ?? null) ? focused : null;
 }
 
 /**

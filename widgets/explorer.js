@@ -2,13 +2,14 @@
 
 import { App } from "./app.js";
 import { changesBanner } from "./changes.js";
-import { button, failure, fill, h } from "./dom.js";
+import { button, failure, fill, h, iconButton } from "./dom.js";
 import { headerBar, warningsBar } from "./header.js";
 import { inspector } from "./inspector/inspector.js";
 import { jobStrip } from "./job.js";
 import { diffView } from "./passes/diff.js";
-import { awaitResults, progressBar } from "./progress.js";
+import { awaitResults } from "./progress.js";
 import { Room } from "./room.js";
+import { savePage } from "./save.js";
 import { tabsFor } from "./tabs/index.js";
 
 /** @typedef {import("./app.js").Tab} Tab */
@@ -26,9 +27,7 @@ function tabbed(app, makers, room) {
   const buttons = names.map((name) => button(name, () => app.showTab(name), { class: "sv-tab", role: "tab" }));
   /** @type {Map<string, Tab>} */
   const made = new Map();
-  let current = "";
   app.on("tab", (name) => {
-    current = name;
     const tab = made.get(name) ?? makers[name](app);
     if (!made.has(name)) panel.append(tab.element);
     made.set(name, tab);
@@ -52,18 +51,21 @@ function tabbed(app, makers, room) {
   const onkeydown = (event) => {
     const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
     if (!step) return;
-    const next = (names.indexOf(current) + step) % names.length;
+    const next = (names.indexOf(app.tab) + step) % names.length;
     app.showTab(names[next]);
     buttons[next].focus();
   };
   const tabs = h("nav", { class: "sv-tabs", role: "tablist", onkeydown }, buttons);
-  return [h("div", "sv-tab-row", tabs, progressBar(app), room.buttons()), body];
+  const saving = h("div", "sv-saving");
+  const save = () => savePage(() => app.request("page.html"), app.header.title, saving);
+  const saveButton = app.host.live && iconButton("Save as a page", "M8 2v8M4.5 7L8 10.5L11.5 7M2.5 13.5h11", save);
+  return [h("div", "sv-tab-row", tabs, h("span", "sv-tab-buttons", saveButton, room.buttons())), saving, body];
 }
 
-/** @param {App} app @param {Room} room */
-function reportView(app, room) {
+/** @param {App} app @param {Room} room @param {string} [tab] The one to open on, if the user has chosen it. */
+function reportView(app, room, tab) {
   const element = h("div", "sv-explorer", headerBar(app), changesBanner(app), warningsBar(app), tabbed(app, tabsFor(app.header), room));
-  let touched = false;
+  let touched = Boolean(tab);
   for (const event of ["pointerdown", "keydown"]) element.addEventListener(event, () => (touched = true));
   app.on("add-variant", () => (touched = true));
   // While the compiler works there is the graph to look at. The view does not jump once it is in use.
@@ -74,18 +76,22 @@ function reportView(app, room) {
     clearTimeout(firstPicture);
     const problem = firstProblem(findings);
     // Findings that have come to the front stay there, to say what was withdrawn.
-    if (!touched || !element.querySelector("[aria-selected=true]")) app.showTab(problem || offered ? "Findings" : "Graph");
+    if (!touched || !app.tab) app.showTab(problem || offered ? "Findings" : "Graph");
     const { selection } = app;
     if (!touched && (!selection || selection === offered)) app.select((offered = problem?.select ?? null));
     else if (selection && selection in replaced) app.select(replaced[selection]);
   });
   // The details gain the collectives and findings that go with the selection.
-  app.on("results", () => app.selection && app.select(app.selection));
+  app.on("results", () => app.selection && app.describe());
   awaitResults(app).catch((error) => element.children[0].after(failure(error)));
   return element;
 }
 
-/** @param {HTMLElement} root @param {import("./host.js").Host} host @param {Api.Header} first */
+/**
+ * Each view of a widget shows a report of its own, and starts with the `first`. They share only what is selected.
+ * @param {HTMLElement} root @param {import("./host.js").Host} host @param {Api.Header} first
+ * @returns {(number: number) => Promise<App>} Shows another report.
+ */
 export function explorerView(root, host, first) {
   /** @type {Map<number, {app: App, element: HTMLElement}>} */
   const opened = new Map();
@@ -99,14 +105,14 @@ export function explorerView(root, host, first) {
   const job = first.has_job ? jobStrip(host, open) : null;
   if (job) root.append(job.element);
 
-  /** @param {number} number @param {string | null} [selection] */
-  async function open(number, selection) {
-    const header = number && !opened.has(number) ? await host.request("overview.header", { report: number }) : first;
+  /** @param {number} number @param {string} [tab] */
+  async function open(number, tab) {
+    const header = number !== first.report && !opened.has(number) ? await host.request("overview.header", { report: number }) : first;
     let view = opened.get(number);
     if (!view) {
       const app = new App(host, header);
-      view = { app, element: reportView(app, room) };
-      app.on("report", open);
+      view = { app, element: reportView(app, room, tab) };
+      app.on("report", (wanted) => open(...wanted));
       app.on("compare", async (parent) => {
         const before = await open(parent);
         before.showTab("Run");
@@ -118,13 +124,21 @@ export function explorerView(root, host, first) {
     current = number;
     job?.showing(number);
     for (const other of opened.values()) other.element.hidden = other !== view;
-    if (selection === undefined) host.share(number, view.app.selection);
-    else if (selection !== view.app.selection) view.app.select(selection);
+    if (tab) view.app.showTab(tab);
+    if (host.shared()[0] === number) follow(host.shared());
+    else host.share(number, view.app.selection);
     return view.app;
   }
 
-  host.on("selection", ([number, selection]) => open(number, selection));
-  open(...host.shared());
+  /** @param {[number, string | null]} shared */
+  function follow([number, selection]) {
+    const app = number === current && opened.get(number)?.app;
+    if (app && selection !== app.selection) app.select(selection);
+  }
+
+  host.on("selection", follow);
+  open(first.report);
+  return open;
 }
 
 /** What `sv.diff` shows. @param {HTMLElement} root @param {import("./host.js").Host} host @param {Api.Header & {other: string}} header */

@@ -1,6 +1,7 @@
 // The header: the function, its mesh and hardware, and the figures that matter most.
 
 import { clickable, failure, fill, h } from "./dom.js";
+import { progressBar } from "./progress.js";
 import { axisColour, sentence } from "./text.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -21,7 +22,7 @@ export function hardwarePicker(app) {
     explorer?.querySelector(".sv-hardware-failure")?.remove();
     [select.disabled, spinner.hidden] = [true, false];
     try {
-      app.openReport(await app.request("time.on", { hardware: select.value }));
+      app.openReport(await app.request("time.on", { hardware: select.value }), app.tab);
     } catch (error) {
       explorer?.children[0].after(h("div", "sv-hardware-failure", failure(error)));
     }
@@ -50,9 +51,9 @@ function meshChips(app) {
 
 /** @param {App} app */
 export function headerBar(app) {
-  const { title, ops, inputs, ready } = app.header;
+  const { title, ops, inputs } = app.header;
   const given = statistic("inputs / device", inputs, "Bytes of the arguments on one device");
-  const stats = h("div", "sv-stats", given, !ready && h("div", { class: "sv-stat sv-compiling", role: "status" }, h("span", "sv-spinner"), "compiling"));
+  const stats = h("div", "sv-stats", given);
   /** @param {Api.HeaderFigure} figure */
   const linked = ({ name, value, tip, tab, alert }) =>
     statistic(name, value, tip, { class: alert ? "sv-stat sv-worse" : "sv-stat", role: "link", ...clickable(() => app.showTab(tab)) });
@@ -62,7 +63,7 @@ export function headerBar(app) {
   app.on("findings", ({ provisional }) => provisional || app.results || app.request("overview.figures").then(show, () => {}));
   app.on("results", ({ figures }) => show(figures));
   const logo = h("div", "sv-logo", h("i"), h("i"), h("i"), h("i"));
-  return h("header", "sv-header", logo, h("strong", { class: "sv-title", title: `${title}: ${ops}` }, title), meshChips(app), hardwarePicker(app), stats);
+  return h("header", "sv-header", logo, h("strong", { class: "sv-title", title: `${title}: ${ops}` }, title), meshChips(app), hardwarePicker(app), progressBar(app), stats);
 }
 
 /** @param {App} app */

@@ -28,11 +28,14 @@ export class Host extends Emitter {
   /** @type {Api.Request<{report?: number}>} */
   request = () => Promise.reject(new NotSaved());
 
-  /** @type {(report: number, selection: string | null) => void} */
-  share = () => {};
+  /** @type {[number, string | null]} */
+  #shared = [0, null];
 
-  /** @type {() => [number, string | null]} */
-  shared = () => [0, null];
+  /** @type {(report: number, selection: string | null) => void} */
+  share = (report, selection) => void (this.#shared = [report, selection]);
+
+  /** @type {() => [number, string | null]} The report that was last in use, and what is selected in it. */
+  shared = () => this.#shared;
 
   /** Called when the view is removed. */
   close = () => {};

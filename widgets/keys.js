@@ -1,5 +1,7 @@
 // Keeps what is typed in a view from being taken as the notebook's shortcuts, where `d d` deletes the cell.
 
+import { focusIn } from "./dom.js";
+
 /** @param {HTMLElement} root */
 export function keepKeys(root) {
   root.addEventListener("keydown", (event) => {
@@ -18,6 +20,6 @@ export function keepKeys(root) {
     if (focused && !usable && root.getClientRects().length) root.focus({ preventScroll: true });
   };
   // Once the user has gone elsewhere, the focus is not taken back.
-  root.addEventListener("focusout", () => setTimeout(() => root.contains(document.activeElement) || (focused = null)));
+  root.addEventListener("focusout", () => setTimeout(() => focusIn(root) || (focused = null)));
   new MutationObserver(recover).observe(root, { subtree: true, childList: true, attributeFilter: ["hidden", "disabled"] });
 }

@@ -5,7 +5,7 @@ import { kernelHost, pageHost } from "./host.js";
 import { rankingView } from "./search/view.js";
 import { followTheme } from "./theme.js";
 
-/** @type {Record<string, (root: HTMLElement, host: import("./host.js").Host, data: any) => void>} */
+/** @type {Record<string, (root: HTMLElement, host: import("./host.js").Host, data: any) => unknown>} */
 const views = { explorer: explorerView, difference: differenceView, comparison: comparisonView, ranking: rankingView };
 
 // A view that is moved with its cell is removed, and made again within this many milliseconds.
@@ -56,5 +56,6 @@ export async function renderPage(page) {
   const root = /** @type {HTMLElement} */ (page.getElementById("shardviz"));
   const host = await pageHost(page);
   followTheme(root);
-  explorerView(root, host, await host.request("overview.header"));
+  if (root.dataset.view === "ranking") rankingView(root, host, await host.request("ranking.overview"));
+  else explorerView(root, host, await host.request("overview.header"));
 }

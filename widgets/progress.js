@@ -22,7 +22,7 @@ export function progressBar(app) {
   /** @param {number} done */
   const show = (done) => {
     const marks = STAGES.map((name, index) => h("i", { title: name, class: index < done ? "sv-done" : index === done && "sv-doing" }));
-    fill(element, !app.results && [STAGES[done] ?? "Analysing", ...marks]);
+    fill(element, !app.results && [STAGES[done] ?? "Analysing", h("span", {}, marks)]);
   };
   async function follow() {
     for (let done = 1; ; done = await app.request("findings.progress", { known: done })) {

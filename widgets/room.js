@@ -1,11 +1,6 @@
 // The buttons that make room: one folds the inspector away, and one gives the explorer the whole window.
 
-import { button, h, svg } from "./dom.js";
-
-/** @param {string} path */
-function icon(path) {
-  return svg("svg", { viewBox: "0 0 16 16", width: 15, height: 15, "aria-hidden": "true" }, svg("path", { d: path }));
-}
+import { h, iconButton } from "./dom.js";
 
 /** @param {HTMLElement} root @param {boolean} full */
 function setFull(root, full) {
@@ -43,8 +38,8 @@ export class Room {
   buttons() {
     /** @param {"folded" | "full"} setting @param {string} label @param {string} path */
     const make = (setting, label, path) => {
-      const attributes = { class: `sv-icon-button sv-${setting}-button`, title: label, "aria-label": label, "aria-pressed": String(this.is(setting)) };
-      const made = button(icon(path), () => this.toggle(setting), attributes);
+      const made = iconButton(label, path, () => this.toggle(setting));
+      made.setAttribute("aria-pressed", String(this.is(setting)));
       this.#buttons[setting].push(made);
       return made;
     };

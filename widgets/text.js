@@ -33,17 +33,30 @@ export function sentence(axes, text) {
   return text.split(SPECIAL).map((piece, index) => (index % 2 ? code(axes, piece.replace(/^`|`$/g, "")) : piece));
 }
 
+const [THREE_DIGITS, GROUPED, WHOLE] = [{ maximumSignificantDigits: 3 }, {}, { useGrouping: false }].map(
+  (options) => new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven", ...options }),
+);
+
+/**
+ * Three digits, or a whole number from 100 up, as shardviz/_words.py has it. So a tie goes to the even digit.
+ * @param {number} figure @param {boolean} isGrouped
+ */
+function rounded(figure, isGrouped) {
+  const format = figure < 100 ? THREE_DIGITS : isGrouped ? GROUPED : WHOLE;
+  // Given a number, `format` would round its shortest spelling, and take 2.675 for a tie.
+  return format.format(/** @type {any} */ (figure.toPrecision(60)));
+}
+
 /** @param {number | null} count */
 export function byteSize(count) {
   if (count === null) return "unknown";
   const power = Math.min(5, Math.floor(Math.log2(Math.max(count, 1)) / 10));
-  const scaled = count / 1024 ** power;
-  return `${scaled >= 100 ? Math.round(scaled) : +scaled.toPrecision(3)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+  return `${rounded(count / 1024 ** power, false)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
 }
 
 /** @param {number | null} seconds */
 export function duration(seconds) {
   if (seconds === null) return "unknown";
   const [scale, unit] = seconds >= 1 || !seconds ? [1, "s"] : seconds >= 1e-3 ? [1e-3, "ms"] : [1e-6, "µs"];
-  return `${Number((seconds / Number(scale)).toPrecision(3))} ${unit}`;
+  return `${rounded(seconds / Number(scale), true)} ${unit}`;
 }

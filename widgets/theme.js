@@ -5,8 +5,10 @@ import { keepKeys } from "./keys.js";
 const system = matchMedia("(prefers-color-scheme: dark)");
 
 function isDark() {
-  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
+  const { jpThemeLight, theme, vscodeThemeKind } = document.body.dataset;
   if (jpThemeLight) return jpThemeLight === "false";
+  // marimo's.
+  if (theme) return theme === "dark";
   return vscodeThemeKind ? !vscodeThemeKind.includes("light") : system.matches;
 }
 

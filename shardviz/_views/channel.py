@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import ShardvizError
-from .source_text import with_cell_names
+from .._model.source import with_cell_names
 
 Message = dict[str, Any]
 # Answers a request, given its name and its parameters.

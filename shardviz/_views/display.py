@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from .._errors import ShardvizError
+from .._model.source import with_cell_names
 from .._report.core import ReportCore
 from .._report.summary import as_text
 from .._run.comparison import Comparison
@@ -22,7 +23,6 @@ from .run.stand_in import comparison_svg
 from .run.view import ComparisonView
 from .search.chart import ranking_svg
 from .search.widget import RankingWidget
-from .source_text import with_cell_names
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 # So that a small program's summary is whole even if the kernel ends with this cell, as under nbconvert.

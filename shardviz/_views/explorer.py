@@ -1,5 +1,6 @@
 """The explorer's widget."""
 
+from functools import partial
 from typing import Any
 
 import traitlets
@@ -7,7 +8,8 @@ import traitlets
 from .._errors import ShardvizError
 from .._hooks import show_in_notebook
 from .._report.core import ReportCore
-from .host import Host
+from .host import Host, close_abandoned
+from .page import answer_with_pages
 from .session import Session
 
 
@@ -25,13 +27,14 @@ class Explorer(Host):
     """
 
     selected = traitlets.Any(None, allow_none=True)
-    # The number of the report on screen, and what is selected in it.
+    # The number of the report that a view last showed or picked in, and what is selected in it.
     _selection = traitlets.List([0, None]).tag(sync=True)
 
     def __init__(self, report: ReportCore) -> None:
         self.session = Session(report, lambda *event: self._channel.notify(*event))
         self._following = False
-        super().__init__("explorer", self.session.handle("overview.header", {}), self.session.handle)
+        handle = partial(answer_with_pages, self.session)
+        super().__init__("explorer", handle("overview.header", {}), handle)
 
     def __repr__(self) -> str:
         return f"Explorer({self._data['title']})"
@@ -89,6 +92,7 @@ class Explorer(Host):
 
 def explorer_of(report: ReportCore) -> Explorer:
     """The report's open explorer, which is made on first use."""
+    close_abandoned()
     explorer: Explorer = report.explorer or Explorer(report)
     report.explorer = explorer
     return explorer

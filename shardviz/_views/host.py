@@ -35,6 +35,7 @@ class Host(anywidget.AnyWidget):  # type: ignore[misc]
     _css = assets.styles()
 
     def __init__(self, view: str, data: Mapping[str, Any], handle: Handle) -> None:
+        close_abandoned()
         self._handle = handle
         self._channel = Channel(self._answer, lambda message: self.send(message))
         super().__init__(_view=view, _data=data)
@@ -70,6 +71,13 @@ class Host(anywidget.AnyWidget):  # type: ignore[misc]
     def _answer(self, request: str, params: dict[str, Any]) -> Any:
         """Answers a request. Every widget can be asked for Plotly's script."""
         return assets.plotly_script() if request == "plotly" else self._handle(request, params)
+
+
+def close_abandoned() -> None:
+    """Closes the widgets whose comm the notebook has closed, as marimo does when the cell that made one runs again."""
+    for host in list(_BY_ADDRESS.values()):
+        if getattr(host.comm, "_closed", False):
+            host.close()
 
 
 def _accept_subshell_comm(opened: Any, _: Message) -> None:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from .._analysis.dataflow import grouped
 from .._model.source import file_label
 from .._report.core import ReportCore
-from .graph.tree import layer_name
+from .graph.layers import by_layer
 
 
 @dataclass
@@ -27,10 +26,10 @@ def premises(report: ReportCore) -> list[Premise]:
         others.append(f"the constraint at {file_label(frame.file)}:{frame.line} were {new or 'dropped'}")
     for frame, new in change.wrapped.items():
         others.append(f"the expression at {file_label(frame.file)}:{frame.line} were constrained to {new}")
-    others += [f"`{name}` were donated" for name in sorted(set(map(layer_name, change.donated)))]
-    alike = grouped(change.shardings, lambda name: (layer_name(name), str(change.shardings[name])))
+    others += [f"`{name}` were donated" for name, _ in by_layer(sorted(change.donated), str, lambda _: None)]
     resharded = []
-    for (pattern, spec), names in alike.items():
+    for pattern, names in by_layer(change.shardings, str, lambda name: str(change.shardings[name])):
+        spec = str(change.shardings[names[0]])
         subject = f"`{pattern}` ({len(names)} arrays)" if names[1:] else f"`{names[0]}`"
         resharded.append(Premise(f"{subject} were {spec}", tuple(names), spec))
     return [*resharded, *map(Premise, dict.fromkeys(others))]

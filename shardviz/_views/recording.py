@@ -6,34 +6,81 @@ Every limit here counts work or bytes and none counts time, so that a report alw
 import json
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .._errors import ShardvizError
+from .._model.source import with_cell_names
 from .._report.core import ReportCore
+from .._search.ranking import Ranking
 from .panels.graph import GraphPanel
-from .protocol import endpoints_of
+from .protocol import answer, endpoints_of
+from .search.session import RankingSession
 from .session import PANELS, Session
-from .source_text import with_cell_names
 
 # Of JSON, for what each panel stores if there is room. It is compressed about tenfold.
 _MOST_BYTES = 10_000_000
-# Of a program too large to be drawn unfolded. Each costs about a millisecond.
-_MOST_SELECTIONS = 2000
+# Of a program too large to be drawn unfolded. Each costs about a millisecond. The second limit is for those that
+# no other can stand for.
+_MOST_SELECTIONS, _MOST_ORIGINALS = 2000, 8000
 # Of a dry run, beside its step.
 _MOST_PROGRAMS = 16
+# Of a ranking, beside its starting plan.
+_MOST_PLANS = 3
 _key_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _answer_text = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def recorded_answers(report: ReportCore) -> str:
-    """The text of one JSON object with the answers for a report, and for the other programs of its dry run."""
-    session = Session(report)
-    answers = Recording(session).record()
-    for view in session.views[1 : 1 + _MOST_PROGRAMS] if report.job else ():
-        answers |= Recording(session, view.number).record()
+def recorded_answers(shown: ReportCore | Ranking) -> str:
+    """The text of one JSON object with the answers."""
+    answers = _of_ranking(shown) if isinstance(shown, Ranking) else _of_report(shown)
     # Sorted, since threads store them in any order.
     return "{" + ",".join(f"{json.dumps(key)}:{text}" for key, text in sorted(answers.items())) + "}"
+
+
+def _of_report(report: ReportCore) -> dict[str, str]:
+    """The answers for a report, and for the other programs of its dry run."""
+    session = Session(report)
+    answers = Recording(session).record(has_passes=True)
+    for view in session.views[1 : 1 + _MOST_PROGRAMS] if report.job else ():
+        answers |= Recording(session, view.number).record()
+    return answers
+
+
+def _of_ranking(ranking: Ranking) -> dict[str, str]:
+    """The answers for a ranking, and for the explorers of its first few plans and of its starting plan."""
+    session, answers = RankingSession(ranking), {}
+
+    def ask(request: str, **params: Any) -> Any:
+        found = _outcome(partial(answer, session.view, request, params))
+        answers[_key(request, params)] = _answer_text(found)
+        return found.get("result")
+
+    ask("ranking.overview")
+    opened = []
+    for number, candidate in enumerate(ranking):
+        ask("ranking.code", number=number)
+        ask("ranking.problems", number=number)
+        if number < _MOST_PLANS or candidate is ranking.start:
+            opened.append(ask("ranking.open", number=number))
+    for number in opened:
+        if session.reports and number is not None:
+            answers |= Recording(session.reports, number).record()
+    return answers
+
+
+def _key(request: str, params: dict[str, Any]) -> str:
+    """The key of an answer, as widgets/host.js makes it."""
+    return request + _key_text({k: v for k, v in sorted(params.items()) if v not in (None, False, "")})
+
+
+def _outcome(ask: Callable[[], Any]) -> dict[str, Any]:
+    """An answer as it is stored: with its `result`, or with the `error` of a refusal."""
+    try:
+        return {"result": ask()}
+    except ShardvizError as error:
+        return {"error": with_cell_names(str(error))}
 
 
 class Recording:
@@ -46,39 +93,40 @@ class Recording:
         self._storing = threading.Lock()
         self._is_small = self._view.panel(GraphPanel).tree().is_small
         self._seen: set[str] = set()
+        self._most_selections = _MOST_SELECTIONS
         self._pictures: set[str] = set()
         self._links: deque[str] = deque()
 
     def ask(self, request: str, /, **params: Any) -> Any:
-        """Stores an answer and returns it. The key is the one that widgets/host.js makes."""
+        """Stores an answer and returns it."""
         params["report"] = self._view.number
-        given = {key: value for key, value in sorted(params.items()) if value not in (None, False, "")}
-        key = request + _key_text(given)
+        key = _key(request, params)
         if key in self._answers:
             return json.loads(self._answers[key]).get("result")
         links: list[str] = []
-        try:
-            answer = {"result": self._session.handle(request, given, links)}
-        except ShardvizError as error:
-            answer = {"error": with_cell_names(str(error))}
-        text = _answer_text(answer)
+        found = _outcome(partial(self._session.handle, request, params, links))
+        text = _answer_text(found)
         with self._storing:
             self._answers[key] = text
             self._bytes += len(text)
             if self._is_small or len(self._seen) < _MOST_SELECTIONS:
                 self._add_selections(links)
-        return answer.get("result")
+        return found.get("result")
 
-    def record(self) -> dict[str, str]:
-        """All the answers, by their keys. Only the first report has its passes, which need another compile."""
-        report, has_passes = self._view.report, self._view.number == 0
+    def record(self, has_passes: bool = False) -> dict[str, str]:
+        """All the answers, by their keys. The passes need another compile."""
+        report = self._view.report
+        report.compile.wait()
         if has_passes:
             # A worker does that while the rest is recorded.
             report.coming_steps()
         last = ["diff", "passes"]
         self._add_links([*report.findings, *self._view.links.ops_by_line])
-        self._record_panels([name for name in PANELS if name not in last])
         self._add_links([*report.collectives, *report.program.inputs, *report.program.outputs])
+        if not self._is_small:
+            self._add_selections(self.ask("inspector.alike")["originals"])
+            self._most_selections = max(_MOST_SELECTIONS, min(len(self._seen), _MOST_ORIGINALS))
+        self._record_panels([name for name in PANELS if name not in last])
         if self._is_small:
             self._add_links([*report.program.ops, *report.program.values])
         self._follow_links()
@@ -120,7 +168,7 @@ class Recording:
     def _follow_links(self) -> None:
         """Stores the inspector's content for each link, and then for the links in that, nearest first."""
         followed = 0
-        while self._links and (self._is_small or followed < _MOST_SELECTIONS):
+        while self._links and (self._is_small or followed < self._most_selections):
             selection = self._links.popleft()
             details = self.ask("inspector.details", selection=selection)
             for section in details["sections"] if details else ():

@@ -50,7 +50,14 @@ class OpenReports:
         # Sends an event to the front end, where `app.host.on(name, ...)` gets it.
         self.notify = notify
         self.views = [ReportView(self, report, 0)]
+        # Those that have been on screen, in the order that they came. A fix that was only offered is not among them.
+        self.opened = self.views[:]
         self._adopting = threading.Lock()
+
+    def note_opened(self, view: ReportView) -> None:
+        with self._adopting:
+            if view not in self.opened:
+                self.opened.append(view)
 
     def adopt(self, report: ReportCore) -> int:
         """Adds a report if it is new, and returns the number by which `app.openReport` shows it."""

@@ -78,6 +78,10 @@ class Picture:
             "text/plain": repr(self),
         }
 
+    def _mime_(self) -> tuple[str, str]:
+        """What marimo shows. It would give each form in the bundle a tab."""
+        return "text/html", self._repr_mimebundle_()["text/html"]
+
     def _caption(self, entry: _Entry) -> str:
         """A picture's names, type and facts, as HTML."""
         type_ = "".join(

@@ -1,12 +1,9 @@
 """The user's files, notebook cells and variables, by the names that the user knows."""
 
-import re
 import sys
 
 from .._model import Source
 from .._model.source import file_label, lines_of
-
-_CELL_FILE = re.compile(r"""(?<![^\s"'`(\[=])[^\s"'`(\[=]*ipykernel_\d+[/\\]\d+\.py""")
 
 
 def code_at(source: Source) -> str:
@@ -16,11 +13,6 @@ def code_at(source: Source) -> str:
 
 def place_label(source: Source) -> str:
     return f"{file_label(source.file)}:{source.line}"
-
-
-def with_cell_names(message: str) -> str:
-    """The message with `In[3]` in place of each temporary file that the kernel made up for a cell."""
-    return _CELL_FILE.sub(lambda path: file_label(path[0]), message)
 
 
 def variable_name(thing: object) -> str | None:

@@ -66,4 +66,4 @@ def test_the_call_to_copy_names_the_users_variable(monkeypatch):
     report = sv.explore(DOUBLE)
     session, shell = Session(report), SimpleNamespace(user_ns={"_3": report, "doubling": report})
     monkeypatch.setattr("IPython.get_ipython", lambda: shell)
-    assert session.handle("ifrt.versions", {})[1] == "doubling"
+    assert session.handle("ifrt.versions", {})["variable"] == "doubling"

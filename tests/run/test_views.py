@@ -123,6 +123,7 @@ def test_the_run_tab_lays_times_on_the_reports_own_ops(args, from_file):
     report, events = sv.explore(text) if from_file else sv.explore(layer, *args), []
     session = Session(report, lambda event, _: events.append(event))
     number = session.adopt(core_of(report).what_if({"w": P()}))
+    session.handle("overview.header", {"report": number})
     assert session.handle("run.overlay", {}) is None
     session.handle("run.start", {"reports": [0, number], "reference": True, "backends": [], "budget": 0.05})
     assert (events[0], events[-1]) == ("run.changed", "run.changed") and "run.progress" in events
@@ -148,7 +149,7 @@ def test_a_what_if_from_python_keeps_its_name_and_is_run_against_its_parent(args
     state = session.handle("run.state", {})
     assert [(r["name"], r["detail"]) for r in state["reports"]] == [
         ("as written", ""),
-        ("what-if 1", "w: P()"),
+        ("what-if 1", "if w were P()"),
     ]
     start(session, sorted(state["suggested"]))
     comparison = session.views[0].panel(RunPanel)._history.comparison

@@ -11,6 +11,7 @@ from typing import Union, get_args, get_origin
 
 import msgspec
 
+from shardviz._views.page import PageSource
 from shardviz._views.protocol import Answer, Hyperlink, endpoints_of, parameters_of
 from shardviz._views.run.view import ComparisonView
 from shardviz._views.search.view import RankingView
@@ -47,6 +48,7 @@ def declared(kind):
 
 
 ANSWERERS = {**PANELS, "comparison": ComparisonView, "ranking": RankingView}
+ANSWERERS |= {"page": PageSource, "ranking_page": PageSource}
 # The type of each request's parameters, and that of its answer.
 REQUESTS = {
     f"{prefix}.{name}": (parameters_of(method), declared(inspect.signature(method).return_annotation))

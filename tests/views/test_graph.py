@@ -8,9 +8,10 @@ import pytest
 
 import shardviz as sv
 from shardviz._views.graph import engine
+from shardviz._views.graph.layers import in_every_layer
 from shardviz._views.graph.opening import MOST_NODES
 from shardviz._views.graph.scene import Scene
-from shardviz._views.graph.tree import Tree, in_every_layer
+from shardviz._views.graph.tree import Tree
 from tests.cases.healthy.more import HEALTHY
 from tests.programs import explored, nested_report, transformer_report
 

@@ -23,6 +23,18 @@ def saved_answers(report, path):
     return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
+def check_that_nothing_is_dead(report, answers):
+    """Each op and value has details, or one that stands for it has, and the graph has the group that holds it."""
+    alike = answers["inspector.alike{}"]["result"]
+    first = {op: card[0][0] for card in alike["copies"] for op, _ in card}
+    counts = {"op": len(report.program.ops), "value": len(report.program.values)}
+    for selection in (f"{kind}:{number}" for kind, count in counts.items() for number in range(count)):
+        selection = alike["same"].get(selection, selection)
+        selection = selection if selection in alike["originals"] else first[selection]
+        home = answers[f'inspector.details{{"selection":"{selection}"}}']["result"]["home"]
+        assert home in (None, "0") or f'graph.view{{"root":"{home}"}}' in answers
+
+
 @pytest.mark.parametrize("size", PROGRAMS)
 def test_a_page_has_every_pass_whether_or_not_they_were_known_before(size, tmp_path):
     function, args = PROGRAMS[size]()
@@ -37,6 +49,8 @@ def test_a_page_has_every_pass_whether_or_not_they_were_known_before(size, tmp_p
         assert bool(full or during.get(f"diff.quick{sides}")) == real.changed
         if real.changed and (size == "small" or real.name == "spmd-partitioning"):
             assert full["result"]["summary"] == real.summary
+    if size == "large":
+        check_that_nothing_is_dead(report, during)
     assert "sv~" not in json.dumps(during)
     for key, answer in during.items():
         declared = REQUESTS[key.partition("{")[0]][1]

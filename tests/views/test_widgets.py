@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import shardviz as sv
+from shardviz._model.source import with_cell_names
 from shardviz._report.core import core_of
 from shardviz._views import report_view
 from shardviz._views.channel import Channel
-from shardviz._views.source_text import with_cell_names
 from tests.internals import Session
 from tests.programs import nested_report
 

@@ -1,6 +1,6 @@
 // One graph on screen: which part of the program it shows, and what in it is lit.
 
-import { button, failure, fill, h, notice, waiting } from "../dom.js";
+import { button, failure, fill, focusIn, h, notice, waiting } from "../dom.js";
 import { Emitter, NotSaved } from "../host.js";
 import { Column } from "./column.js";
 import { findingFlag, nodeCard, regionBox, trafficLines } from "./shapes.js";
@@ -24,6 +24,8 @@ export class GraphView extends Emitter {
   lines = [];
   /** @type {Record<string, string>} Which version to draw, if not the report's own program. */
   version = {};
+  /** @type {Record<string, string>} From a selection to the op that stands for it in that version. */
+  counterparts = {};
   #requests = 0;
   /** @type {Map<string, string>} The boxes that each root opens with. */
   #openings = new Map();
@@ -143,7 +145,7 @@ export class GraphView extends Emitter {
     const { details, selection } = this.app;
     const version = this.version[this.version.side];
     const own = (/** @type {string[]} */ selections) => selections.filter((s) => s.split("@")[1] === version);
-    const focus = this.holding(own(version && selection ? [selection] : (details?.focus ?? [])));
+    const focus = this.holding(own(version && selection ? [this.counterparts[selection] ?? selection] : (details?.focus ?? [])));
     const roles = (details?.roles ?? []).filter(([part]) => own([part]).length);
     // An edge's own parts say more than the path that its sharding took.
     const parts = this.#showRoles(roles);
@@ -213,7 +215,7 @@ export class GraphView extends Emitter {
 
   /** @param {Api.GraphState} view */
   #draw(view) {
-    const focused = this.viewport.element.matches(":focus-within") && (document.activeElement?.closest("[data-id]")?.getAttribute("data-id") ?? "");
+    const focused = this.viewport.element.matches(":focus-within") && (focusIn(this.element)?.closest("[data-id]")?.getAttribute("data-id") ?? "");
     const viewport = view.column ? this.#column : this.#canvas;
     if (viewport !== this.viewport) this.viewport.element.replaceWith(viewport.element);
     this.viewport = viewport;

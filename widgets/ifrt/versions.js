@@ -21,22 +21,23 @@ export function versionsTab(app) {
   const element = h("div", "sv-scroll");
   const detail = h("p", { class: "sv-version-detail", role: "status" }, "Choose a cell for the call that writes it.");
 
-  /** @param {Api.Cell} cell @param {string} stablehlo @param {string} sdy @param {string | null} variable */
-  const cellView = (cell, stablehlo, sdy, variable) => {
+  /** @param {Api.Cell} cell @param {string} stablehlo @param {string} sdy @param {Api.VersionTable} table */
+  const cellView = (cell, stablehlo, sdy, { variable, meaning }) => {
     const choose = () => {
       for (const other of element.querySelectorAll(".sv-version")) other.setAttribute("aria-pressed", String(other === control));
-      const call = `sv.serialize(${variable ?? "report"}, stablehlo="${stablehlo}", sdy="${sdy}")`;
-      fill(detail, h("code", {}, call), variable ? null : [" after ", h("code", {}, "report = sv.explore(…)")], h("br"), cell.blocker ? sentence(app.axes, cell.blocker) : `This writes ${byteSize(cell.size)}.`);
+      const call = `sv.serialize(${variable}, stablehlo="${stablehlo}", sdy="${sdy}")`;
+      fill(detail, h("code", {}, call), meaning && [", where ", ...sentence(app.axes, meaning)], h("br"), cell.blocker ? sentence(app.axes, cell.blocker) : `This writes ${byteSize(cell.size)}.`);
     };
     const label = cell.blocker ? ["✕ ", ...sentence(app.axes, cell.blocker)] : `✓ ${byteSize(cell.size)}`;
     const control = button(h("span", {}, label), choose, { class: `sv-version${cell.blocker ? " sv-blocked" : ""}`, "aria-pressed": "false" });
     return h("td", {}, control);
   };
 
-  /** @param {Api.Answer<"ifrt.versions">} answer */
-  const render = ([{ stablehlo, sdy, cells }, variable]) => {
+  /** @param {Api.VersionTable} table */
+  const render = (table) => {
+    const { stablehlo, sdy, cells } = table.grid;
     const rows = Object.entries(stablehlo).map(([row, windows]) =>
-      h("tr", {}, h("th", { scope: "row" }, heading("StableHLO", row, windows)), Object.keys(sdy).map((column) => cellView(cells[row][column], row, column, variable))),
+      h("tr", {}, h("th", { scope: "row" }, heading("StableHLO", row, windows)), Object.keys(sdy).map((column) => cellView(cells[row][column], row, column, table))),
     );
     const top = h("tr", {}, h("td"), Object.entries(sdy).map(([column, windows]) => h("th", { scope: "col" }, heading("SDY", column, windows))));
     const about = h("p", "sv-version-detail", "A reader takes a program that was written for its own version or an older one. Each cell is a real attempt to write this one.");

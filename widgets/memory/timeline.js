@@ -89,5 +89,5 @@ export function timelineView(app, memory) {
   enableLinks();
   const above = h("div", "sv-memory-chart", chart.element, fill(legend, keys), h("div", "sv-toolbar sv-bare", moment, toPeak, links));
   const caveat = memory.caveat && h("p", "sv-memory-caveat", memory.caveat);
-  return { element: h("div", "sv-column", above, h("div", "sv-scroll sv-memory-list", list.element, caveat)), follow: list.follow };
+  return { element: h("div", "sv-scroll sv-memory-step", above, h("div", "sv-scroll sv-memory-list", list.element, caveat)), follow: list.follow };
 }

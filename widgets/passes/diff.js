@@ -62,10 +62,19 @@ export function diffView(app, tools) {
     /** @param {unknown} error */
     const quick = (error) => (error instanceof NotSaved && !page ? app.request("diff.quick", asked) : Promise.reject(error));
     load(text, app.request("diff.text", { ...asked, ...options, page, focus, selection: askedFor }).catch(quick), render).then(follow);
-    if (pictures.hidden) return;
+    if (!pictures.hidden) drawGraphs(versions, askedFor);
+  }
+
+  /** Both open at the selection, if that is in them. @param {{left: string, right: string}} asked @param {string | null} selection */
+  async function drawGraphs(asked, selection) {
+    // A failure is also that of the graphs, which show it.
+    const places = selection && (await app.request("graph.locate", { ...asked, selection }).catch(() => null));
+    if (asked !== versions) return;
     graphs.forEach((graph, side) => {
-      graph.version = { ...versions, side: side ? "right" : "left" };
-      graph.go({});
+      const place = places ? places[side] : null;
+      graph.version = { ...asked, side: side ? "right" : "left" };
+      graph.counterparts = selection && place ? { [selection]: place.select } : {};
+      graph.go(place ? { root: place.root, plumbing: place.plumbing } : {});
     });
   }
 

@@ -3,6 +3,7 @@
 import { copyButton } from "../copy.js";
 import { button, clickable, failure, fill, h, load, reveal, waiting } from "../dom.js";
 import { comparison } from "../run/comparison.js";
+import { savePage } from "../save.js";
 import { axisName, byteSize, duration, sentence } from "../text.js";
 
 /**
@@ -100,6 +101,7 @@ export function ranking({ host, request, open }, overview) {
     run.disabled = false;
     reveal(compared);
   });
+  const save = button("Save as a page", () => savePage(() => request("ranking_page.html"), "ranking", trouble));
   chart.addEventListener("click", (event) => {
     const point = /** @type {Element} */ (event.target).closest("[data-number]");
     if (point) pick(Number(point.getAttribute("data-number")));
@@ -109,7 +111,7 @@ export function ranking({ host, request, open }, overview) {
   const element = h(
     "div",
     "sv-ranking",
-    h("div", "sv-toolbar sv-bare", h("p", { class: `sv-grow sv-rank-verdict${overview.has_best ? "" : " sv-rank-none"}` }, sentence(axes, overview.verdict)), overview.can_compare && run),
+    h("div", "sv-toolbar sv-bare", h("p", { class: `sv-grow sv-rank-verdict${overview.has_best ? "" : " sv-rank-none"}` }, sentence(axes, overview.verdict)), host.live && h("div", "sv-rank-actions", overview.can_compare && run, save)),
     trouble,
     rows.length > 0 && [
       h("div", "sv-rank-top", overview.chart && chart, h("div", "sv-rank-code", h("div", "sv-toolbar", title, copy), code)),

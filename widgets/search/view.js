@@ -11,15 +11,14 @@ export function rankingView(root, host, overview) {
     root.classList.add("sv-shows-ranking");
     /** @type {HTMLElement | null} */ (frame.querySelector(".sv-selected"))?.focus({ preventScroll: true });
   });
-  let hasExplorer = false;
+  /** @type {ReturnType<typeof explorerView> | undefined} */
+  let openReport;
 
   /** @param {number} number @param {string} text */
   async function open(number, text) {
-    const first = !hasExplorer && (await host.request("overview.header", { report: 0 }));
-    // The explorer shows whichever report is shared.
-    host.share(number, null);
-    if (first && !hasExplorer) explorerView(root, host, first);
-    hasExplorer = true;
+    const header = await host.request("overview.header", { report: number });
+    openReport ??= explorerView(root, host, header);
+    await openReport(number);
     fill(name, text);
     root.classList.remove("sv-shows-ranking");
     back.focus({ preventScroll: true });

@@ -1,6 +1,5 @@
 """What is written on each node, edge and stub."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -11,12 +10,12 @@ from ..._analysis.rules import Finding
 from ..._model import Op, Value
 from ..._model.roles import COLLECTIVES
 from ..._parse.attributes.loops import trip_count
-from ..._words import byte_size, clipped, counted
+from ..._words import byte_size, clipped, counted, path_end
 from ..protocol import Runs
+from .layers import by_layer
 from .node import TreeNode
 from .places import variable_of
 from .scene import Scene, Stub, phase_of
-from .tree import layer_name
 
 _MOST_RESULTS, _MOST_FOLDED_TYPES = 3, 2
 
@@ -185,7 +184,8 @@ def stub_ends(stub: Stub) -> list[tuple[str, TreeNode, Value]]:
     for edge, end in zip(stub.edges, stub.others):
         carried = set(edge.values)
         named = [value for value in end.values if (value.inner or value) in carried]
-        ends += [(layer_name(value.name) if named[1:] else value.name, end, value) for value in named]
+        alike = by_layer(named, lambda value: value.name, lambda value: value.type)
+        ends += [(name, end, same[0]) for name, same in alike]
         if not named:
             ends.append((end.label, end, max(edge.values, key=_size)))
     first: dict[tuple[str, TreeNode], tuple[str, TreeNode, Value]] = {}
@@ -202,8 +202,5 @@ def _size(value: Value) -> int:
 def stub_label(stub: Stub, ends: list[tuple[str, TreeNode, Value]] | None = None) -> str:
     """`ends` are its `stub_ends`, if the caller has them."""
     (name, _, _), *others = ends or stub_ends(stub)
-    # The last keys of a long path are those that tell it from its neighbours.
-    keys = re.findall(r"\[[^\]]*\]|\.\w+", name.removesuffix(".value"))
-    short = clipped("…" + "".join(keys[-2:]) if len(name) > 30 and keys[2:] else name, 30)
     verb = "from" if stub.incoming else "↻ back to" if stub.edges[0].backward else "to"
-    return f"{verb} {short}" + (f" +{len(others)}" if others else "")
+    return f"{verb} {path_end(name, 30)}" + (f" +{len(others)}" if others else "")

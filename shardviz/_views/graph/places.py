@@ -146,6 +146,11 @@ class OpPlaces:
                     titles.append(repeats.titles[run])
         return next(iter(titles), "")
 
+    def copy_label(self, position: int, leaf: TreeNode) -> str:
+        """Says which of a card's ops is the one at this position, as in `layer 5 · 6 of 12 alike`."""
+        layer, count = self.layer(leaf.ops[position], leaf), f"{position + 1} of {len(leaf.ops)} alike"
+        return f"{layer} · {count}" if layer and not layer.startswith("repeat") else count
+
     def path(self, leaf: TreeNode) -> list[str]:
         """The labels of the groups around a node, outermost first."""
         return [node.label for node in reversed([*leaf.ancestors()]) if node.parent and not node.is_part]

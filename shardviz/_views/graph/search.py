@@ -9,10 +9,11 @@ from ..._model import Op, Value
 from ..._words import byte_size
 from ..protocol import Identify, Runs
 from .cards import Marks, axes_runs, type_runs
+from .layers import layer_name
 from .node import TreeNode
 from .places import OpPlaces, variable_of
 from .plumbing import is_plumbing
-from .tree import Tree, layer_name
+from .tree import Tree
 
 
 class SearchEntry(Struct):
@@ -27,7 +28,7 @@ class SearchEntry(Struct):
     calls: str = ""
     weight: float = 0
     # Each is a hit: its selection, its layer, and the words that find that copy alone. These are no links, since a
-    # saved page has no room for the details of every op.
+    # saved page lets one copy stand for the others.
     copies: list[tuple[str, str, str]] = []
 
 
@@ -36,7 +37,7 @@ def search_index(tree: Tree, places: OpPlaces, marks: Marks, identify: Identify)
     entries: list[SearchEntry] = []
     located: dict[Op | Value, tuple[SearchEntry, str, str]] = {}
     nowhere = SearchEntry("", [], [], "", ""), "", ""
-    for leaf in _leaves(tree.root, tree):
+    for leaf in leaves(tree.root, tree):
         held: list[Op | Value] = [*leaf.ops, *leaf.values]
         things = [thing for thing in held if thing not in located]
         # The layers may all call one function.
@@ -65,13 +66,13 @@ def _lines(op: Op, tree: Tree) -> str:
     return " ".join(f"line {f.line} {tree.paths.place(*f[:2])}" for f in tree.paths.frames(op.stack)[-2:])
 
 
-def _leaves(parent: TreeNode, tree: Tree) -> Iterator[TreeNode]:
+def leaves(parent: TreeNode, tree: Tree) -> Iterator[TreeNode]:
     """The nodes of single ops, inputs and outputs under this one, in the order of the program."""
     for node in sorted(parent.children, key=tree.position):
         if node.kind == "op" or (node.values and not node.expand):
             yield node
         if node.ops or node.values:
-            yield from _leaves(node, tree)
+            yield from leaves(node, tree)
 
 
 def _value_entry(leaf: TreeNode) -> SearchEntry:

@@ -5,7 +5,7 @@ once in each layer, are one node with a count. A group's children are worked out
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import count, takewhile
 from statistics import median, median_low
 
@@ -15,6 +15,8 @@ from ..._model import Op, Program, Region, Value
 from ..._model.roles import CONTAINERS, FILLERS
 from ..._parse.lineage import original_position
 from ..._words import counted
+from .layers import by_layer
+from .layers import layer_name as layer_name
 from .node import TreeNode, with_inner_ops
 from .paths import Level, Paths, function_name
 from .plumbing import loop_plumbing
@@ -26,30 +28,6 @@ _FEW = 12
 # A folded program shows no more ops, or data-flow edges, than this side by side without grouping them.
 _UNGROUPED = 6
 _MOST_CHILDREN = 36
-_INDEX = re.compile(r"(?<=[\[_])\d+(?=[\]'])")
-
-
-@lru_cache(maxsize=1 << 13)
-def layer_name(name: str) -> str:
-    """`layers[3]['w']` and `layers[4]['w']` are `layers[*]['w']`. A first index picks a result."""
-    head = re.match(r"\w*(?:\[\d+\])?", name)
-    return name[: head.end()] + _INDEX.sub("*", name[head.end() :]) if head else name
-
-
-def in_every_layer(value: Value, program: Program) -> list[Value]:
-    """An input or output, with those that play its part in the other layers.
-
-    They have its type and sharding, and their names differ from its name in one index: the first that varies.
-    """
-    name = layer_name(value.name)
-    alike = [
-        other
-        for other in (program.outputs if value in program.outputs else program.inputs)
-        if layer_name(other.name) == name and other.type == value.type and other.written == value.written
-    ]
-    indices = {other: _INDEX.findall(other.name) for other in alike}
-    varying = next((at for at, column in enumerate(zip(*indices.values())) if len(set(column)) > 1), 0)
-    return [other for other in alike if indices[other][varying + 1 :] == indices[value][varying + 1 :]]
 
 
 class Tree:
@@ -127,11 +105,8 @@ class Tree:
         node = partial(TreeNode, kind, is_output=is_output)
         if self.is_small and len(values) <= 2 * _FEW:
             return [node(value.name, values=[value]) for value in values]
-        alike = grouped(values, lambda value: (layer_name(value.name), value.type, value.sharding)).values()
-        leaves = [
-            node(layer_name(same[0].name) if same[1:] else same[0].name, values=same, count=len(same))
-            for same in alike
-        ]
+        alike = by_layer(values, lambda value: value.name, lambda value: (value.type, value.sharding))
+        leaves = [node(name, values=same, count=len(same)) for name, same in alike]
 
         def prefix(node: TreeNode) -> str:
             return "".join(re.findall(r"^%?[A-Za-z_]+|\w+|\[[^\]]*\]|\.\w+", node.label)[:depth])

@@ -79,6 +79,25 @@ class TransferMatrix(Answer):
         self.unknown: int = sum(transfer.traffic is None for transfer in chosen)
 
 
+class VersionTable(Answer):
+    """The versions that a program can be written for, and the `variable` to pass to `sv.serialize`.
+
+    If the notebook has none that holds this very report, `meaning` says what the variable stands for.
+    """
+
+    def __init__(self, view: ReportView) -> None:
+        held, is_derived = variable_name(view.report.public), bool(view.report.origin or view.number)
+        meaning = (
+            "the report on screen, and not the one that it was opened from. Get it from `what_if`, `on`, or the "
+            "`report` of a fix or a plan, or explore that program itself."
+            if is_derived
+            else "what `sv.explore` returned."
+        )
+        self.grid: Grid = version_grid(view.report)
+        self.variable: str = held or ("this_report" if is_derived else "report")
+        self.meaning: str = "" if held else f"`{self.variable}` is {meaning}"
+
+
 class IfrtPanel(Panel):
     """Answers the requests named `ifrt.<method>`."""
 
@@ -128,6 +147,5 @@ class IfrtPanel(Panel):
         return self._atom_reports[op]
 
     @endpoint
-    def versions(self) -> tuple[Grid, str | None]:
-        """The versions that the program can be written for, and the notebook's variable that holds the report."""
-        return version_grid(self._report), variable_name(self._report.public)
+    def versions(self) -> VersionTable:
+        return VersionTable(self._view)

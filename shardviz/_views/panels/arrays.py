@@ -8,7 +8,7 @@ from msgspec import Struct
 from ..._analysis.cost.memory import ArrayMemory
 from .. import charts
 from ..graph.cards import type_runs
-from ..graph.tree import layer_name
+from ..graph.layers import by_layer
 from ..protocol import Answer, Hyperlink, Runs, saved_endpoint
 from ..report_view import ReportView
 from .panel import Panel
@@ -17,11 +17,13 @@ _MOST_TILES = 400
 
 
 class ArrayRow(Answer):
-    def __init__(self, array: ArrayMemory, side: str, view: ReportView) -> None:
+    """An input or an output. `layer` is the name that it shares with its copies in the other layers."""
+
+    def __init__(self, array: ArrayMemory, layer: str, side: str, view: ReportView) -> None:
         value = array.value
         self.select: Hyperlink = view.identify(value)
         self.name: str = array.name
-        self.layer: str = layer_name(array.name)
+        self.layer: str = layer
         self.side: str = side
         self.runs: Runs = type_runs(value)
         self.bytes: int | None = array.bytes
@@ -38,9 +40,11 @@ class ArrayTable(Struct):
 class ArraysPanel(Panel):
     @saved_endpoint
     def table(self) -> ArrayTable:
-        memory = self._report.memory
-        rows = [ArrayRow(array, "input", self._view) for array in memory.inputs]
-        rows += [ArrayRow(array, "output", self._view) for array in memory.outputs]
+        memory, rows = self._report.memory, []
+        for side, arrays in ("input", memory.inputs), ("output", memory.outputs):
+            alike = by_layer(arrays, lambda array: array.name, lambda array: array.value.written)
+            layers = {array.value: name for name, same in alike for array in same}
+            rows += [ArrayRow(array, layers[array.value], side, self._view) for array in arrays]
         return ArrayTable(rows, charts.treemap(_tiles(rows)) if any(row.bytes for row in rows) else None)
 
 

@@ -8,7 +8,7 @@ from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import grouped
 from .. import charts
 from ..graph.cards import axes_runs
-from ..graph.tree import layer_name
+from ..graph.layers import by_layer
 from ..protocol import Answer, Hyperlink, Runs, saved_endpoint
 from ..report_view import ReportView
 from ..selection import CodeLine
@@ -22,7 +22,7 @@ _Text = Callable[[Collective], str]
 class CollectiveRow(Answer):
     """Collectives that are alike, with their totals."""
 
-    def __init__(self, alike: list[Collective], view: ReportView) -> None:
+    def __init__(self, reason: str, alike: list[Collective], view: ReportView) -> None:
         first, step = alike[0], view.report.analysis.cost
         costs = step.by_collective if step else {}
         self.members: list[Hyperlink] = list(map(view.identify, alike))
@@ -37,7 +37,7 @@ class CollectiveRow(Answer):
         self.exposed: float = sum(costs[c].exposed if c in costs else c.seconds or 0 for c in alike)
         self.inserted: bool = first.inserted
         self.scatters: bool = first.is_reduce_scatter
-        self.reason: str = layer_name(first.reason) if alike[1:] else first.reason
+        self.reason: str = reason
         self.place: CodeLine | None = view.place(first.sources[0]) if first.sources else None
 
 
@@ -55,11 +55,12 @@ def _sent(collective: Collective) -> int:
 class CollectivesPanel(Panel):
     @saved_endpoint
     def table(self) -> CollectiveTable:
-        groups = grouped(
+        groups = by_layer(
             self._report.collectives,
-            lambda c: (c.kind, c.axes, c.dtype, c.bytes, c.repeats, c.sources[:1], layer_name(c.reason)),
+            lambda c: c.reason,
+            lambda c: (c.kind, c.axes, c.dtype, c.bytes, c.repeats, c.sources[:1]),
         )
-        rows = [CollectiveRow(alike, self._view) for alike in groups.values()]
+        rows = [CollectiveRow(reason, alike, self._view) for reason, alike in groups]
         return CollectiveTable(self._report.traffic is not None, rows, self._charts() if rows else [])
 
     def _charts(self) -> list[charts.Figure]:

@@ -114,7 +114,7 @@ class DiffPanel(Panel):
         focused = [
             i for i, row in enumerate(rows) if wanted and (op := op_in(row)[0]) and op.lineage in wanted
         ]
-        target = self._counterpart(selection, diff) if selection else None
+        target = self.counterpart(selection, diff) if selection else None
         if target:
             focused = [i for i, row in enumerate(rows) if op_in(row)[0] is target] + focused
         edited = [i for i, (_, _, changed) in enumerate(rows) if changed]
@@ -148,7 +148,7 @@ class DiffPanel(Panel):
         one_sided = any(all(rows[i][side] is None for i in edited) for side in (0, 1))
         return DiffPage(diff.summary, lines, page, -(-len(shown) // _PAGE), one_sided)
 
-    def _counterpart(self, selection: str, diff: Diff) -> Op | None:
+    def counterpart(self, selection: str, diff: Diff) -> Op | None:
         """The op after the pass that stands for the selection.
 
         A lineage is not enough: the partitioner gives one to all the ops that it makes for one of the user's.

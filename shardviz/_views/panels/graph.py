@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Literal
 
+from ..._analysis.dataflow import walk
 from ..._analysis.diff import Diff
 from ..._analysis.phrases import Names
 from ..._compile.stage import Stage
@@ -15,12 +16,13 @@ from ..graph.engine import LayoutEngine
 from ..graph.neighbours import neighbourhood
 from ..graph.opening import MOST_NODES
 from ..graph.places import OpPlaces
+from ..graph.plumbing import is_plumbing
 from ..graph.scene import Scene
 from ..graph.search import SearchEntry, search_index
 from ..graph.tree import Tree
 from ..graph.view import Drawing
 from ..links import Thing, drawn_as
-from ..protocol import Identify, endpoint, saved_endpoint
+from ..protocol import Answer, Hyperlink, Identify, endpoint, saved_endpoint
 from ..report_view import ReportView
 from .diff import DiffPanel
 from .panel import Ask, Panel
@@ -48,6 +50,18 @@ class GraphState(Drawing):
         )
 
 
+class GraphPlace(Answer):
+    """An op, with the `root` and the `plumbing` of a view that shows it."""
+
+    def __init__(self, op: Op, tree: Tree, select: Hyperlink) -> None:
+        home = None if tree.is_small else tree.leaf_of(op).parent
+        self.select: Hyperlink = select
+        self.root: str | None = home.id if home else None
+        self.plumbing: Literal["shown"] | None = (
+            "shown" if is_plumbing(op) or op in tree.loop_plumbing else None
+        )
+
+
 class GraphPanel(Panel):
     def __init__(self, view: ReportView) -> None:
         super().__init__(view)
@@ -72,8 +86,14 @@ class GraphPanel(Panel):
                     ask("graph.view", root=root, open=fold)
                     yield
             if view["plumbing"] != "none":
-                ask("graph.view", root=root, plumbing="shown" if view["plumbing"] == "hidden" else "hidden")
-            new = [id for id in closed + view["open"] if id not in roots]
+                other = ask(
+                    "graph.view", root=root, plumbing="shown" if view["plumbing"] == "hidden" else "hidden"
+                )
+                # A search can lead into a group that holds only constants.
+                closed += (
+                    [node["id"] for node in other["nodes"] if node["opens"]] + other["open"] if other else []
+                )
+            new = [id for id in dict.fromkeys(closed + view["open"]) if id not in roots]
             roots += new[: _MOST_SAVED_GROUPS - len(roots)]
             yield
 
@@ -124,6 +144,20 @@ class GraphPanel(Panel):
         return GraphState(scene, marks, partial(self._view.identify, version=version), self._layouts)
 
     @endpoint
+    def locate(self, left: str, right: str, selection: str) -> list[GraphPlace] | None:
+        """Where the selected op or collective is in the two graphs of a diff. None if the later one lacks it."""
+        panel = self._view.panel(DiffPanel)
+        diff = panel.between(left, right)
+        after = panel.counterpart(selection, diff)
+        before = after and _forerunner(after, diff)
+        if not (before and after):
+            return None
+        return [
+            GraphPlace(op, self.tree(side.program), self._view.identify(op, version))
+            for op, side, version in ((before, diff.before, left), (after, diff.after, right))
+        ]
+
+    @endpoint
     def cancel(self) -> None:
         self._layouts.cancel()
 
@@ -146,6 +180,14 @@ class GraphPanel(Panel):
                 passer, where = str(identify(by)) if by else None, propagation.place_in_words(spread)
                 steps.append((spread.step, spread.axis, passer, str(identify(got)), where))
         return steps
+
+
+def _forerunner(op: Op, diff: Diff) -> Op | None:
+    """What an op was before a pass. For a new one, the op that it was made for, or else the nearest that it reads."""
+    kin = [old for old in diff.before.program.ops if op.lineage and old.lineage == op.lineage]
+    made_for = min(kin, key=is_plumbing, default=None)
+    sources = walk([op], lambda new: (value.producer for value in new.operands))
+    return diff.pairs.get(op) or made_for or next(filter(None, map(diff.pairs.get, sources)), None)
 
 
 def _changes(diff: Diff, before: bool) -> dict[Thing, str]:

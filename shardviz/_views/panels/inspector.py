@@ -6,6 +6,7 @@ from functools import partial
 from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import FlowEdge, Flows, flow_edges
 from ..._analysis.line_values import line_values
+from ..._analysis.phrases import sentence
 from ..._analysis.rules import Finding
 from ..._model import Op, Source, Value
 from ..._words import byte_size, counted
@@ -16,6 +17,7 @@ from ..pictures.mesh import groups_picture
 from ..protocol import Answer, Runs, endpoint
 from ..report_view import ReportView
 from ..source_text import place_label
+from .alike import AlikeSelections
 from .inspector_sections import MOST_LISTED, Details, SectionWriter
 from .sections import (
     AnySection,
@@ -83,6 +85,10 @@ class InspectorPanel(SectionWriter):
             layer = self._graph.places.layer(first, leaf) if leaf.count == 1 else ""
             where = " · ".join(filter(None, [" › ".join(self._graph.places.path(leaf)), layer]))
         return SelectionDetails(details, where, leaf.parent.id if leaf and leaf.parent else None, self._view)
+
+    @endpoint
+    def alike(self) -> AlikeSelections:
+        return AlikeSelections(self._view)
 
     @endpoint
     def picture(self, key: str) -> str:
@@ -204,7 +210,7 @@ class InspectorPanel(SectionWriter):
         for value in values[:1]:
             phrase = self._report.analysis.names.phrase
             details.add(
-                TextSection(f"`{value.name}`" if value in self._signature else phrase(value).capitalize())
+                TextSection(f"`{value.name}`" if value in self._signature else sentence(phrase(value)))
             )
             self._add_value(details, value)
             self._add_why(details, value)

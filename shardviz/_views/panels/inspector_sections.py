@@ -7,15 +7,17 @@ from functools import lru_cache, partial
 
 from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import FlowEdge
-from ..._analysis.phrases import op_phrase, rule_in_words
-from ..._model import ArrayType, Op, Program, Sharding, Source, Value
+from ..._analysis.phrases import axis_list, op_phrase, rule_in_words
+from ..._compile.stage import Stage
+from ..._model import ArrayType, Axis, Op, Program, Sharding, Source, Value
+from ..._model.mesh import ways
 from ..._parse.factor_rule import factor_rule
-from ..._words import byte_size, clipped
+from ..._words import byte_size, clipped, path_end
 from ..graph.cards import type_runs
+from ..graph.layers import in_every_layer
 from ..graph.paths import function_name
 from ..graph.places import variable_of
 from ..graph.titles import op_title
-from ..graph.tree import in_every_layer
 from ..links import Thing, drawn_as
 from ..pictures.canvas import Canvas
 from ..pictures.mesh import mesh_runs
@@ -86,10 +88,22 @@ class SectionWriter(Panel):
         self._pictures[key] = caption, draw
         return key
 
-    def _layout(self, type_: ArrayType, sharding: Sharding, heading: str = "") -> sections.PictureSection:
+    def _same_along(self, value: Value) -> tuple[Axis, ...]:
+        """The axes of a shard_map along which the value is sure to be the same on all devices, as after a `psum`."""
+        manual = value.sharding.manual if value.sharding else ()
+        if not manual or not self._report.compile.wait(0, Stage.PARTITIONED):
+            return ()
+        varying = self._report.analysis.varying
+        # Of a value that was not followed, such as one of another version, all pieces may differ.
+        is_known = varying.pieces(value) < ways(manual)
+        return tuple(axis for axis in manual if is_known and varying.is_same_along(axis.name)(value))
+
+    def _layout(
+        self, type_: ArrayType, sharding: Sharding, heading: str = "", same: Sequence[Axis] = ()
+    ) -> sections.PictureSection:
         """An array's tiles. Under a heading they have their type above them, and otherwise the mesh below."""
-        identity = type_, sharding.dims, sharding.mesh.axes, hash(sharding.mesh.order), not heading
-        caption = layout_facts(type_, sharding)
+        identity = type_, sharding.dims, sharding.mesh.axes, hash(sharding.mesh.order), not heading, same
+        caption = layout_facts(type_, sharding, same)
         draw = partial(sharding_picture, type_, sharding, self._view.palette, mesh=not heading)
         runs = type_.pieces(sharding) if heading else []
         return sections.PictureSection(self._picture(identity, caption, draw), caption, runs, heading=heading)
@@ -98,7 +112,7 @@ class SectionWriter(Panel):
         """Adds a value's type, its picture and its sizes."""
         if value.elements or value.physical or (value.declared and value.declared.donated):
             return details.add(*self._describe_value(value))
-        key = value.type, value.sharding, value.sharding and value.sharding.raw
+        key = value.type, value.sharding, value.sharding and value.sharding.raw, self._same_along(value)
         if key not in self._value_sections:
             self._value_sections[key] = list(self._describe_value(value))
         details.add(*self._value_sections[key])
@@ -109,7 +123,7 @@ class SectionWriter(Panel):
         spec, raw = (str(sharding), clipped(sharding.raw, 2000)) if sharding else (None, "")
         yield sections.TypeSection(type_runs(value), spec, raw)
         if sharding and shape is not None:
-            yield self._layout(value.type, sharding)
+            yield self._layout(value.type, sharding, same=self._same_along(value))
         facts: dict[str, str | Runs] = {}
         if shape is not None and not value.elements:
             whole = f"{value.type} · {byte_size(value.bytes(per_device=False))}"
@@ -136,7 +150,12 @@ class SectionWriter(Panel):
             origin = identify(chain.origin) if chain.origin else None
             chains.append(sections.WhyChain(chain.axis, chain.headline, steps, origin, len(chain)))
             details.related += [*chain.ops, *filter(None, [chain.origin])]
-        details.add(sections.WhySection(chains, why.note, heading="Why"))
+        note = why.note
+        if note and (same := self._same_along(value)):
+            own = [axis for axis in value.sharding.manual if axis not in same]
+            note = f"Inside shard_map it is the same on every device along {axis_list(same)}."
+            note += f" Along {axis_list(own)} each device has its own." * bool(own)
+        details.add(sections.WhySection(chains, note, heading="Why"))
 
     def _listed(self, details: Details, things: Sequence[Thing]) -> list[sections.LinkRow]:
         """A row for each of the first few ops or values."""
@@ -144,7 +163,7 @@ class SectionWriter(Panel):
         def row(thing: Thing) -> sections.LinkRow:
             if isinstance(thing, Value):
                 return sections.LinkRow(
-                    type_runs(thing), clipped(self._name(thing), 22), details.identify(thing)
+                    type_runs(thing), path_end(self._name(thing), 22), details.identify(thing)
                 )
             line = f"line {thing.source.line}" if thing.source else clipped(thing.name, 22)
             return sections.LinkRow([(self._name(thing), None)], line, details.identify(thing))
@@ -211,10 +230,8 @@ class SectionWriter(Panel):
         copies = list(leaf.ops)
         if copies[1:] and op in copies:
             at = copies.index(op)
-            layer = self._graph.places.layer(op, leaf)
-            count = f"{at + 1} of {len(copies)} alike"
             before, after = (details.identify(copies[(at + step) % len(copies)]) for step in (-1, 1))
-            text = f"{layer} · {count}" if layer and not layer.startswith("repeat") else count
+            text = self._graph.places.copy_label(at, leaf)
             details.sections.insert(0, sections.CopiesSection(text, before, after))
 
     def _add_what_if(self, details: Details, value: Value) -> None:

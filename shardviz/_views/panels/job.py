@@ -4,11 +4,10 @@ from msgspec import Struct
 
 from ..._job.job import DryJob, Period
 from ..._job.summary import main_sentence, peak_sentence, period_label
-from ..._model.source import file_label
+from ..._model.source import file_label, with_cell_names
 from ..._words import byte_size, duration
 from ..protocol import Answer, saved_endpoint
 from ..report_view import OpenReports
-from ..source_text import with_cell_names
 from .panel import Panel
 
 

@@ -12,7 +12,7 @@ from ..._model.scopes import RECOMPUTED, named_scopes
 from ..._parse.attributes.loops import trip_count
 from ..._words import byte_size
 from ..graph.cards import type_runs
-from ..graph.tree import layer_name
+from ..graph.layers import by_layer
 from ..protocol import Answer, Hyperlink, Runs, saved_endpoint
 from ..report_view import ReportView
 from ..source_text import place_label
@@ -27,9 +27,9 @@ _SMALLEST_SHARE = 1e-5
 class BufferRow(Answer):
     """The same array of each layer, or a group of arguments or outputs."""
 
-    def __init__(self, buffer: Buffer, view: ReportView) -> None:
+    def __init__(self, name: str, buffer: Buffer, view: ReportView) -> None:
         thing = buffer.value or buffer.op or next(iter(buffer.sources), None)
-        self.name: str = layer_name(buffer.name)
+        self.name: str = name
         self.group: str | None = buffer.group
         self.kind: str = buffer.kind
         self.local: str = str(buffer.type or "")
@@ -58,7 +58,7 @@ class MemoryChart(Answer):
         self.spans: list[tuple[int, int, int, int, int | None]] = []
         smallest = _SMALLEST_SHARE * schedule.live_bytes[schedule.fullest]
         by_kind: dict[str, list[Span]] = {kind: [] for kind in KINDS}
-        numbers: dict[Hashable, int] = {}
+        listed: list[tuple[Buffer, int, int, int]] = []
         for span in sorted(schedule.spans, key=lambda span: -span.bytes):
             first, end = bisect_left(moments, span.start), bisect_left(moments, span.end)
             if first == end:
@@ -68,11 +68,14 @@ class MemoryChart(Answer):
             if span.start == moments[first] and buffer.kind != "argument":
                 self.columns[first] = self.columns[first] or buffer.name
             if span.bytes >= smallest or buffer.group:
-                row = numbers.setdefault(_row_key(buffer), len(numbers))
-                if row == len(self.rows):
-                    self.rows.append(BufferRow(buffer, view))
+                listed.append((buffer, first, end, span.bytes))
+        rows = by_layer(listed, lambda each: each[0].group or each[0].name, lambda each: _row_key(each[0]))
+        for row, (name, alike) in enumerate(rows):
+            largest = alike[0][0]
+            self.rows.append(BufferRow(largest.name if largest.group else name, largest, view))
+            for buffer, first, end, size in alike:
                 value = view.selections.value_numbers[buffer.value] if buffer.value else None
-                self.spans.append((row, first, end, span.bytes, value))
+                self.spans.append((row, first, end, size, value))
         totals = {kind: schedule.totals(of_kind) for kind, of_kind in by_kind.items()}
         # Each kind, its words, and its bytes in each column.
         self.kinds: list[tuple[str, str, list[int]]] = [
@@ -104,8 +107,8 @@ class MemoryPanel(Panel):
 
 
 def _row_key(buffer: Buffer) -> Hashable:
-    """Equal for the buffers of one row: the same array of each layer, or a group of arguments or outputs."""
-    return buffer.kind, buffer.group or (layer_name(buffer.name), buffer.type, buffer.sources[:1])
+    """What the buffers of one row share besides their name: an array of each layer, or a group of arguments."""
+    return buffer.kind, buffer.group or (buffer.type, buffer.sources[:1])
 
 
 def _columns(schedule: Schedule) -> list[int]:

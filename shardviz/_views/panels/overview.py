@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from ..._analysis.cost.memory import Memory
 from ..._compile.hardware import known_names
-from ..._report.changes import Changes
+from ..._model.source import with_cell_names
+from ..._report.changes import ChangedFigure, Changes
 from ..._report.core import ReportCore
 from ..._report.summary import title_of
 from ..._words import byte_size, counted, duration
 from ..premises import Premise, premises
-from ..protocol import Answer, endpoint, saved_endpoint
+from ..protocol import Answer, Tone, endpoint, saved_endpoint
 from ..report_view import ReportView
-from ..source_text import with_cell_names
 from .findings import FindingList
 from .panel import Panel
 
@@ -50,6 +51,23 @@ class HeaderFigure(Struct):
     alert: bool = False
 
 
+class ComparedFigure(Answer):
+    """One figure of a what-if against its parent's, in words."""
+
+    def __init__(self, figure: ChangedFigure, memory: Memory) -> None:
+        name, before, after, growth = figure
+        self.text: str = f"{name} {before} → {after}"
+        self.tone: Tone = "plain" if not growth else "good" if growth < 0 else "bad"
+        if name == "Peak" and memory.fits is False:
+            self.tone = "bad"
+        elif name == "Peak" and memory.verdict.startswith("may"):
+            self.text += f" ({memory.verdict})"
+            self.tone = "bad" if self.tone == "bad" else "warn"
+        elif growth is not None and before == after:
+            # A change that rounding hides would show as "12 GiB → 12 GiB", in red.
+            self.text, self.tone = f"{name} {'about the same' if growth else 'unchanged'}", "plain"
+
+
 class WhatIfOutcome(Answer):
     """How a report differs from its `parent`. Each tuple has a name, and what it was before and is after."""
 
@@ -62,7 +80,7 @@ class WhatIfOutcome(Answer):
             :40
         ]
         self.collectives: list[tuple[str, int, int]] = [(n, *pair) for n, pair in changes.collectives.items()]
-        self.sizes: Sequence[tuple[str, str, str, float | None]] = changes.figures()
+        self.sizes: list[ComparedFigure] = [ComparedFigure(f, view.report.memory) for f in changes.figures()]
         self.fixed: list[str] = [finding.title for finding in changes.fixed]
         self.introduced: list[str] = [finding.title for finding in changes.introduced]
 
@@ -83,6 +101,8 @@ class FinalResults(FindingList):
 class OverviewPanel(Panel):
     @saved_endpoint
     def header(self) -> Header:
+        """The first thing that the front end asks about a report that it opens."""
+        self._view.session.note_opened(self._view)
         return Header(self._view)
 
     @saved_endpoint

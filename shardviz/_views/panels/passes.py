@@ -8,6 +8,7 @@ from msgspec import Struct
 from ..._analysis.collectives import Collective
 from ..._compile.shardy_pipeline import shardy_pipeline
 from ..._model import Op, Value
+from ..._model.source import with_cell_names
 from ..._passes.step import Step, Version
 from ..._report.late_inlining import inlining_orders
 from ..._report.run_passes import run_passes
@@ -16,7 +17,6 @@ from .. import charts
 from ..links import drawn_as
 from ..protocol import Answer, endpoint, saved_endpoint
 from ..report_view import ReportView
-from ..source_text import with_cell_names
 from .panel import Panel
 from .pass_notes import explanation
 

@@ -1,7 +1,7 @@
 """The inspector's What if."""
 
 from ..._model import Mesh, Program, Sharding, Value
-from ..graph.tree import in_every_layer
+from ..graph.layers import in_every_layer
 from ..protocol import endpoint
 from .panel import Panel
 

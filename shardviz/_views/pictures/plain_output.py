@@ -6,7 +6,11 @@ from html import escape
 
 from ..._data_files import data_folder
 
-_DARK_PAGE = ':is([data-jp-theme-light="false"], [data-vscode-theme-kind="vscode-dark"], html[theme="dark"])'
+# In Jupyter, VS Code, Colab and marimo.
+_DARK_PAGE = (
+    ':is([data-jp-theme-light="false"], [data-vscode-theme-kind="vscode-dark"], html[theme="dark"], '
+    'body[data-theme="dark"])'
+)
 _LAYOUT = """
 .sv-output { display: flex; flex-wrap: wrap; gap: 10px; padding: 2px 0; color: var(--sv-text); }
 .sv-output.sv-output figure { flex: 1 1 190px; min-width: 0; max-width: max-content; margin: 0; padding: 10px 14px;

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from ..._model import ArrayType, Sharding
+from ..._model import ArrayType, Axis, Sharding
 from ..._model.mesh import ways
-from ..._words import clipped
+from ..._words import clipped, number_ranges
 from ..palette import Palette
 from .canvas import MUTED, Canvas, Tint
 from .mesh import MOST_CELLS, axis_runs, draw_mesh, tint_along
@@ -14,12 +14,6 @@ from .mesh import MOST_CELLS, axis_runs, draw_mesh, tint_along
 _WIDTH, _HEIGHT = 232, 132
 _MOST_PANELS = 8
 _MOST_ALONG = 64
-
-
-def _id_ranges(ids: Sequence[int]) -> str:
-    """Such as `0–3,6,7`."""
-    runs = [list(run) for _, run in itertools.groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])]
-    return ",".join(f"{r[0][1]}–{r[-1][1]}" if len(r) > 2 else ",".join(str(i) for _, i in r) for r in runs)
 
 
 class _Tiles:
@@ -93,7 +87,7 @@ class _Tiles:
             )
             spans = [self.span(d, part) for d, part in enumerate(parts)]
             empty = any(span and span[0] == span[1] for span in spans)
-            ids = _id_ranges(devices)
+            ids = number_ranges(devices)
             label = ids if len(ids) * 6.1 < box[2] else f"×{len(devices)}"
             tip = f"{self.describe(tile)}{' (empty)' * empty}\non devices {clipped(ids, 120)}"
             canvas.cell(
@@ -158,14 +152,19 @@ def sharding_picture(
     return canvas
 
 
-def layout_facts(type_: ArrayType, sharding: Sharding) -> str:
-    """Such as "8 tiles of [64, 32], each on 2 devices"."""
+def layout_facts(type_: ArrayType, sharding: Sharding, same: Sequence[Axis] = ()) -> str:
+    """Such as "8 tiles of [64, 32], each on 2 devices". In a shard_map, the value is the `same` along some axes."""
     count, shape = ways(sharding.axes), type_.shape or ()
     tile = "[" + ", ".join("?" if size is None else str(size) for size in sharding.shard_shape(shape)) + "]"
     uneven = any(size and size % ways(sharding.axes_of(d)) for d, size in enumerate(shape))
     copies = f"{sharding.replication} devices" if sharding.replication > 1 else "one device"
     if sharding.manual:
-        return f"Each device has its own {tile} along {', '.join(map(str, sharding.manual))}"
+        own, shared = (
+            ", ".join(str(a) for a in sharding.manual if (a in same) == side) for side in (False, True)
+        )
+        if not own:
+            return f"Every device has the same {tile} along {shared}"
+        return f"Each device has its own {tile} along {own}" + f", and the same along {shared}" * bool(shared)
     if sharding.unreduced:
         return f"Each device has a partial {tile} along {', '.join(map(str, sharding.unreduced))}"
     if count == 1:

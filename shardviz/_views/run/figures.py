@@ -62,7 +62,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     peaks, totals = map(list, zip(*map(sizes, results)))
     sent = [_sent_by_axes(result) for result in results]
     rows = list(range(len(results)))
-    bar = {"type": "bar", "orientation": "h", "y": rows, "width": 0.42}
+    bar = {"type": "bar", "orientation": "h", "y": [row + 0.18 for row in rows], "width": 0.3}
     memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": NEUTRAL}, "hoverinfo": "skip"}
     moved = [
         {
@@ -78,32 +78,55 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     ]
     timed = bool(times)
     domains = ([0, 0.5], [0.56, 0.76], [0.8, 1]) if timed else ([0, 0.001], [0.002, 0.48], [0.52, 1])
-    captions = ["<b>Time of one call</b>" * timed, "<b>Peak memory</b> / device", "<b>Sent</b> / device"]
-    annotations = [caption(text, domain[0]) for text, domain in zip(captions, domains) if text]
+    captions = ["<b>Time of one call</b>" * timed, "<b>Peak</b><br>per device", "<b>Sent</b><br>per device"]
+    annotations = [caption(text, domain[0], align="left") for text, domain in zip(captions, domains) if text]
     if were_simulated(results):
-        annotations.append(
-            caption(SIMULATED, 0, 0, yanchor="top", yshift=-26, font={"color": MUTED, "size": 11})
-        )
+        # Two lines that end at the right edge fit a narrow chart, however long the names are.
+        note = SIMULATED.replace(", ", ",<br>")
+        place = {"xanchor": "right", "yanchor": "top", "yshift": -44, "align": "right"}
+        annotations.append(caption(note, 1, 0, font={"color": MUTED, "size": 11}, **place))
 
     def written(values: Sequence[int | None], axis: str) -> dict[str, Any]:
-        text = ["" if value is None else f" {byte_size(value) if value else 'none'}" for value in values]
-        place = {"x": values, "y": rows, "xaxis": axis, "textposition": "middle right", "hoverinfo": "skip"}
-        return {"type": "scatter", "mode": "text", "text": text, "showlegend": False, **place}
+        # Above its bar, a figure has room at any width.
+        text = ["" if value is None else byte_size(value) if value else "none" for value in values]
+        place = {
+            "x": [0] * len(rows),
+            "y": rows,
+            "xaxis": axis,
+            "textposition": "top right",
+            "cliponaxis": False,
+        }
+        return {
+            "type": "scatter",
+            "mode": "text",
+            "text": text,
+            "showlegend": False,
+            "hoverinfo": "skip",
+            **place,
+        }
 
     def hidden(values: Sequence[int | None], domain: Sequence[float]) -> dict[str, Any]:
         largest = max(value or 1 for value in values)
-        return {"domain": domain, "range": [0, largest * 1.7], "visible": False, "fixedrange": True}
+        return {"domain": domain, "range": [0, largest], "visible": False, "fixedrange": True}
 
     # A rare stall must not squeeze every distribution into a corner.
     reach = max((np.quantile(r.samples, 0.97) / scale for r in results if r.samples), default=1) * 1.12
     time_axis = {"domain": domains[0], "range": [0, float(reach)], "ticksuffix": f" {unit}", "visible": timed}
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 0, "yanchor": "top"}
+    # Under the rows are the ticks, the legend and any note.
+    below = 78 if were_simulated(results) else 46
+    legend = {
+        "orientation": "h",
+        "x": 1,
+        "xanchor": "right",
+        "y": -20 / (8 + 40 * len(results)),
+        "yanchor": "top",
+    }
     return figure(
         [*times, memory | {"showlegend": False}, *moved, written(peaks, "x2"), written(totals, "x3")],
-        84 + 40 * len(results),
-        margins=(26, 8, 50, 8),
+        42 + below + 40 * len(results),
+        margins=(34, 8, below, 8),
         barmode="stack",
-        xaxis=time_axis | GRID,
+        xaxis=time_axis | GRID | {"nticks": 4, "tickangle": 0},
         xaxis2=hidden(peaks, domains[1]),
         xaxis3=hidden(totals, domains[2]),
         yaxis=row_axis([result.name for result in results]),

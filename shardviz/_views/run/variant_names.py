@@ -1,18 +1,19 @@
 """Which of an explorer's reports can be run against each other, and what each is called."""
 
 from ..._report.core import ReportCore
-from ..._words import clipped
+from ..._words import listed
+from ..premises import premises
 from ..report_view import OpenReports, ReportView
 
 
 def named_variants(session: OpenReports, report: ReportCore) -> dict[ReportView, str]:
-    """Names the explorer's reports of the same program as `report`. Each comes after the one it was made from.
+    """Names the explorer's opened reports of the same program as `report`. Each comes after the one it was made from.
 
     A name follows from how a report was made, not from when it was opened, and it never changes.
     """
     names: dict[ReportCore, str] = {}
     what_ifs = 0
-    for ancestry in [view.report.ancestry for view in session.views]:
+    for ancestry in [view.report.ancestry for view in session.opened] + [report.ancestry]:
         for member in ancestry if ancestry[0] is report.ancestry[0] else ():
             if member in names:
                 continue
@@ -29,10 +30,6 @@ def named_variants(session: OpenReports, report: ReportCore) -> dict[ReportView,
 
 
 def changes_text(report: ReportCore) -> str:
-    """Describes what a what-if changed, the changes of the what-ifs that it came from included."""
-    change = report.change
-    changes = {name: str(sharding) for name, sharding in change.shardings.items()}
-    changes |= {"mesh": str(change.mesh)} if change.mesh else {}
-    changes |= {"constraints": "changed"} if change.constraints or change.wrapped else {}
-    changes |= {"donated": ", ".join(sorted(change.donated))} if change.donated else {}
-    return clipped(", ".join(f"{name}: {change}" for name, change in changes.items()), 120)
+    """What a what-if supposes, as its banner has it."""
+    texts = [premise.text.replace("`", "") for premise in premises(report)] if report.change else []
+    return f"if {listed(texts)}" if texts else ""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ..._search.candidate import Candidate
 from ..._search.ranking import Ranking
+from ..._search.summary import ties
 from ..._words import byte_size, duration
 from ..pictures.canvas import INK, MUTED, PAPER, RULE, as_text
 
@@ -12,6 +13,7 @@ _WIDTH, _HEIGHT = 440, 236
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 428, 34, 200
 _ACCENT = "var(--sv-accent, #4a45d6)"
 _PROBLEM = "var(--sv-problem, #c0262d)"
+_GOOD = "var(--sv-good, #0b7a4b)"
 _GRID = "var(--sv-line, #e3e6ec)"
 # An axis whose values span more than this factor is logarithmic.
 _LOGARITHMIC_FROM = 6
@@ -23,7 +25,7 @@ class _Scale:
 
     def __init__(self, values: Sequence[float], start: float, end: float, unit: float = 1) -> None:
         low, high = min(values), max(values)
-        self.is_logarithmic = high > low * _LOGARITHMIC_FROM
+        self.is_logarithmic = bool(high > low * _LOGARITHMIC_FROM)
         self._stretch: Callable[[float], float] = math.log if self.is_logarithmic else float
         margin = 0.09 * max(self._stretch(high) - self._stretch(low), 0 if self.is_logarithmic else high / 10)
         self._low, self._high = self._stretch(low) - margin, self._stretch(high) + margin
@@ -69,9 +71,12 @@ def ranking_svg(ranking: Ranking) -> str | None:
         parts.append(_text(_RIGHT, _TOP + 9, f"the capacity is {byte_size(min(hardware))} →", MUTED, "end"))
     front = [candidate for candidate in ranking.front if candidate in points]
     parts.append(_line([points[candidate] for candidate in front], _ACCENT, 'stroke-width="1.5"'))
+    tied = [candidate for candidate in ties(ranking, ranking.work) if candidate in points]
+    # The rings go under all the points, and the best has one too: it is one of those that tie.
+    parts += [_ring(*points[c]) for c in ([ranking.best, *tied] if tied else ()) if c in points]
     for number, candidate in reversed(list(enumerate(ranking))):
         if candidate in points:
-            parts.append(_point(candidate, number, points[candidate], candidate in front))
+            parts.append(_point(candidate, number, points[candidate], candidate in front, candidate in tied))
     for label, marked in (("start", ranking.start), ("best", ranking.best)):
         if marked in points and not (label == "start" and marked is ranking.best):
             parts.append(_label(points[marked][0], points[marked][1] - 6, label, INK))
@@ -79,7 +84,7 @@ def ranking_svg(ranking: Ranking) -> str | None:
         '<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="Step time against peak memory" '
         f'width="{_WIDTH}" height="{_HEIGHT}" viewBox="0 0 {_WIDTH} {_HEIGHT}" font-size="10.5" '
         f'font-family="system-ui, sans-serif"><rect width="100%" height="100%" style="fill:{PAPER}"/>'
-        f"{''.join(parts)}{_legend(any(c.stopped_early for c in points))}</svg>"
+        f"{''.join(parts)}{_legend(any(c.stopped_early for c in points), bool(tied))}</svg>"
     )
 
 
@@ -100,18 +105,21 @@ def _axes(x: _Scale, y: _Scale) -> list[str]:
     ]
 
 
-def _legend(has_early: bool) -> str:
-    """Draws the key to the front, and to the hollow points if there are any."""
+def _legend(has_early: bool, has_ties: bool) -> str:
+    """Draws the key to the front, and to the hollow points and the rings if there are any."""
     parts = [_line([(178, 9), (200, 9)], _ACCENT, 'stroke-width="1.5"'), _dot(189, 9, _ACCENT, True)]
     parts.append(_text(204, 12.5, "trade-off front", MUTED, "start"))
     if has_early:
         parts += [_dot(305, 9, MUTED, False), _text(313, 12.5, "only partitioned", MUTED, "start")]
+    if has_ties:
+        parts += [_ring(70, 9), _text(82, 12.5, "tie for the best", MUTED, "start")]
     return "".join(parts)
 
 
-def _point(candidate: Candidate, number: int, at: tuple[float, float], on_front: bool) -> str:
+def _point(candidate: Candidate, number: int, at: tuple[float, float], on_front: bool, is_tied: bool) -> str:
     """Draws one candidate, with its figures as a tip."""
     tip = f"{candidate.name}\n{duration(candidate.seconds)}, {byte_size(candidate.peak)}"
+    tip += "\nIt ties with the best." * is_tied
     dot = _dot(*at, _ACCENT if on_front else MUTED, not candidate.stopped_early)
     return f'<g data-number="{number}"><title>{as_text(tip)}</title>{dot}</g>'
 
@@ -120,6 +128,12 @@ def _dot(x: float, y: float, colour: str, filled: bool) -> str:
     """Draws a dot, solid or hollow."""
     fill = colour if filled else PAPER
     return f'<circle cx="{x}" cy="{y}" r="4" stroke-width="1.5" style="fill:{fill};stroke:{colour}"/>'
+
+
+def _ring(x: float, y: float) -> str:
+    """Draws the mark of a tie around a point."""
+    style = f"fill:none;stroke:{_GOOD}"
+    return f'<circle class="sv-tie" cx="{x}" cy="{y}" r="7.5" stroke-width="1.5" style="{style}"/>'
 
 
 def _line(points: Sequence[tuple[float, float]], colour: str, attributes: str = "") -> str:
@@ -131,7 +145,7 @@ def _line(points: Sequence[tuple[float, float]], colour: str, attributes: str = 
 def _label(x: float, y: float, text: str, colour: str) -> str:
     """Writes text beside a place, on the side that has more room."""
     is_left = x > (_LEFT + _RIGHT) / 2
-    return _text(x + (-7 if is_left else 7), y, text, colour, "end" if is_left else "start")
+    return _text(x + (-9 if is_left else 9), y, text, colour, "end" if is_left else "start")
 
 
 def _text(x: float, y: float, text: str, colour: str, anchor: str) -> str:

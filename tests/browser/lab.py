@@ -64,7 +64,7 @@ class Watched:
 
     def check(self):
         faults, self.faults = self.faults, []
-        assert not faults
+        assert not faults, faults
         assert "shardviz has a bug" not in self.page.locator("body").inner_text()
 
     def close(self):
@@ -72,12 +72,12 @@ class Watched:
 
 
 class Server:
-    def __init__(self, url, token, folder):
-        self.url, self.token, self.folder = url, token, folder
+    def __init__(self, url, token, folder, scheme="token"):
+        self.url, self.token, self.folder, self.scheme = url, token, folder, scheme
 
     def api(self, path, method="GET"):
         request = urllib.request.Request(
-            f"{self.url}/api/{path}", method=method, headers={"Authorization": f"token {self.token}"}
+            f"{self.url}/api/{path}", method=method, headers={"Authorization": f"{self.scheme} {self.token}"}
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             request, timeout=30
@@ -85,34 +85,18 @@ class Server:
             return json.loads(response.read() or "null")
 
 
-@contextmanager
-def lab_server(folder):
-    """Starts it as a user does, with `shardviz lab`."""
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    for name, settings in SETTINGS.items():
-        path = folder / "settings" / f"{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(settings))
-    private = {f"JUPYTER_{kind}_DIR": str(folder / kind.lower()) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    private |= {
-        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
-        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
-    }
-    private |= {"IPYTHONDIR": str(folder / "ipython"), "PYTHONPATH": str(REPOSITORY)}
-    server = Server(f"http://127.0.0.1:{port}", secrets.token_hex(8), folder / "notebooks")
-    options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={server.token}"]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(server, command, environment, folder):
+    """Runs a server's command until the block ends, which starts once the server answers."""
     with open(folder / "server.log", "w") as log:
-        command = [
-            sys.executable,
-            "-c",
-            "from shardviz._api.cli import app; app()",
-            "lab",
-            str(server.folder),
-            *options,
-        ]
-        process = subprocess.Popen(command, env=os.environ | private, stdout=log, stderr=log)
+        environment = os.environ | {"PYTHONPATH": str(REPOSITORY)} | environment
+        process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
         for _ in range(600):
             assert process.poll() is None, (folder / "server.log").read_text()
@@ -125,6 +109,25 @@ def lab_server(folder):
     finally:
         process.terminate()
         process.wait(60)
+
+
+def lab_server(folder):
+    """Starts it as a user does, with `shardviz lab`."""
+    port = free_port()
+    for name, settings in SETTINGS.items():
+        path = folder / "settings" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    private = {f"JUPYTER_{kind}_DIR": str(folder / kind.lower()) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    private |= {
+        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+    }
+    private |= {"IPYTHONDIR": str(folder / "ipython")}
+    server = Server(f"http://127.0.0.1:{port}", secrets.token_hex(8), folder / "notebooks")
+    options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={server.token}"]
+    command = [sys.executable, "-c", "from shardviz._api.cli import app; app()", "lab", str(server.folder)]
+    return serving(server, command + options, private, folder)
 
 
 class Notebook(Watched):

@@ -1,6 +1,7 @@
 """The saved page, from file:// with no kernel. And hostile text, there and in the widget."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import jax
@@ -8,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 import shardviz as sv
-from shardviz._words import byte_size
+from shardviz._data_files import data_folder
+from shardviz._words import byte_size, duration
 from tests.browser.lab import Watched, open_tab
 from tests.browser.tabs import open_arrays
 from tests.cases.arrays import abstract, make_mesh
@@ -79,6 +81,50 @@ def test_every_link_of_a_small_page_leads_somewhere(saved):
     found = explorer.evaluate((Path(__file__).parent / "follow_links.js").read_text())
     assert found["failures"] == []
     assert found["inAll"] > found["inProgram"] > len(report.program.ops)
+
+
+@pytest.mark.exhaustive
+def test_a_page_answers_for_every_layer(saved, monkeypatch):
+    # As in a model of many layers, there is room for no more than one copy of each op.
+    monkeypatch.setattr("shardviz._views.recording._MOST_SELECTIONS", 0)
+    explorer = saved(transformer_report(3))
+    graph, inspector = open_tab(explorer, "Graph"), explorer.locator(".sv-inspector")
+    for words, title in ("all-gather model", "all-gather"), ("matmul layer 2", "matmul"):
+        graph.get_by_label("Search the graph").fill(words)
+        graph.locator(".sv-hits button").first.click()
+        expect(inspector.locator("h3")).to_contain_text(title)
+        expect(graph.locator(".sv-selected").first).to_be_visible()
+    expect(inspector).to_contain_text("sharding of the first copy (layer 0)")
+    # One line makes the query, the key and the value of each layer.
+    for layer, copy in (2, 7), (2, 8), (2, 9), (0, 1):
+        expect(inspector.locator(".sv-section-copies")).to_contain_text(f"layer {layer} · {copy} of 9")
+        inspector.get_by_label("Next copy").click()
+    inspector.locator(".sv-link-row").first.click()
+    expect(inspector.locator(".sv-headline-type")).to_be_visible()
+    expect(explorer.locator(".sv-failure")).to_have_count(0)
+
+
+def test_the_browser_rounds_as_python_does(browser):
+    sizes = [
+        0,
+        1000,
+        1023,
+        1152,
+        1408,
+        102912,
+        103936,
+        102390,
+        int(31.25 * 2**30),
+        int(31.75 * 2**30),
+        3 * 2**50,
+    ]
+    times = [0, 1.125, 2.675, 2.675e-3, 31.25, 100.5, 1234.5, 0.9997, 3.2e-8, 1e-3]
+    page = browser.new_page()
+    source = (data_folder("widgets") / "text.js").read_text(encoding="utf-8")
+    page.add_script_tag(content=re.sub(r"(?m)^import .*|^export ", "", source))
+    assert page.evaluate("all => all.map(byteSize)", sizes) == list(map(byte_size, sizes))
+    assert page.evaluate("all => all.map(duration)", times) == list(map(duration, times))
+    page.close()
 
 
 def test_memory_over_the_step(saved):

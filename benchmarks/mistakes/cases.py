@@ -3,6 +3,7 @@
 import linecache
 import runpy
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +44,8 @@ class Case(NamedTuple):
 
 
 def report_of(script: Path) -> sv.Report:
-    report: sv.Report = runpy.run_path(str(script))["report"]
+    with warnings.catch_warnings(action="ignore"):
+        report: sv.Report = runpy.run_path(str(script))["report"]
     return report
 
 

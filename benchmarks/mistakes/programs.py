@@ -52,8 +52,8 @@ def model(w, x):
     return jax.lax.scan(jax.checkpoint(layer), x, w)[0]
 
 w = {
-    "up": array((16, 4096, 16384), $up),
-    "down": array((16, 16384, 4096), $down),
+    "up": array((8, 4096, 57344), $up),
+    "down": array((8, 57344, 4096), $down),
 }
 x = array((32, 2048, 4096), $x)
 """
@@ -66,9 +66,9 @@ def model(w, x):
     return x + dot("bshk,hkd->bsd", a, w["wo"], $residual)
 
 w = {
-    "wq": array((8192, 64, 256), $wq),
-    "wk": array((8192, 64, 256), $wk),
-    "wo": array((64, 256, 8192), $wo),
+    "wq": array((8192, 128, 512), $wq),
+    "wk": array((8192, 128, 512), $wk),
+    "wo": array((128, 512, 8192), $wo),
 }
 x = array((256, 256, 8192), $x)
 """
@@ -125,8 +125,8 @@ def model(w, x):
     return x
 
 w = [{
-    "up": array((4096, 32768), $up),
-    "down": array((32768, 4096), $down),
+    "up": array((4096, 65536), $up),
+    "down": array((65536, 4096), $down),
 } for _ in range(2)]
 x = array((64, 1024, 4096), $x)
 """

@@ -1,5 +1,6 @@
 """What a report is about, kept so that it can be compiled again: for other hardware, or with a change."""
 
+import warnings as python_warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -255,7 +256,10 @@ class Subject:
         mesh = self.live.jax_mesh(edits.mesh[1]) if edits.mesh else None
         typed = {site: (self.sites.written_at(site), new) for site, new in change.constraints.items() if new}
         call = self.call.with_shardings(shardings, mesh, Overrides(typed, change.mapped))
-        return Subject.of_call(call, hardware)
+        with python_warnings.catch_warnings():
+            # Such as of a donation that the change leaves unused, which is a finding.
+            python_warnings.simplefilter("ignore")
+            return Subject.of_call(call, hardware)
 
     @once
     def with_factor_rules(self) -> Program:

@@ -1,6 +1,7 @@
 """An operand is gathered for an op that needs all of it, or that then runs at full size on every device."""
 
 import math
+from itertools import permutations
 
 from ..._model import Op, Sharding, Value
 from ..._model.mesh import ways
@@ -84,7 +85,7 @@ def _suspicion(facts: PartitionedFacts, use: Use, transfer: Transfer, transfers:
 
 def _blame(facts: PartitionedFacts, use: Use, transfer: Transfer) -> Blame:
     """What is at fault: for a matmul, which can always be split, something before it. Otherwise maybe the op."""
-    if disagreement := _disagreement(facts, use.op, transfer):
+    if disagreement := _disagreement(facts, use.op):
         return disagreement
     blames = [blame_for(facts, use.op, axis.name) for axis in transfer.axes]
     for blame in blames:
@@ -104,31 +105,27 @@ def _blame(facts: PartitionedFacts, use: Use, transfer: Transfer) -> Blame:
     return Blame(cause_at(use.op), "", advice)
 
 
-def _disagreement(facts: PartitionedFacts, op: Op, transfer: Transfer) -> Blame | None:
-    """Blames a matmul's argument that splits the summed dimension over only some of the gathered operand's axes."""
-    factors, value = rule_of(op), transfer.value
-    if op.role != "dot" or not factors or not value or not value.sharding or value not in op.operands:
+def _disagreement(facts: PartitionedFacts, op: Op) -> Blame | None:
+    """Blames a matmul's argument that splits the summed dimension over only some of the other operand's axes."""
+    if op.role != "dot" or not (factors := rule_of(op)):
         return None
-    position = op.operands.index(value)
-    other, own, theirs = op.operands[1 - position], factors.operands[position], factors.operands[1 - position]
-    argument = facts.names.argument_behind(other)
-    if not (argument and argument.sharding and argument.shape == other.shape):
-        return None
-    for dimension in _gathered_dimensions(value, transfer):
-        if set(own[dimension]) <= factors.reduced and own[dimension] in theirs:
-            at, axes = theirs.index(own[dimension]), value.sharding.axes_of(dimension)
-            has, rest = argument.sharding.axes_of(at), argument.sharding.without(axes)
-            if has and set(has) < set(axes) and set(argument.axes) - set(has) == set(rest.axes):
-                wanted = Sharding.over(
-                    rest.mesh, (axes if d == at else rest.axes_of(d) for d in range(len(theirs)))
+    for (value, own), (other, theirs) in permutations(zip(op.operands, factors.operands), 2):
+        argument = facts.names.argument_behind(value)
+        if not (argument and argument.sharding and other.sharding and argument.shape == value.shape):
+            continue
+        for at in (
+            at for at, factor in enumerate(own) if set(factor) <= factors.reduced and factor in theirs
+        ):
+            has, axes = argument.sharding.axes_of(at), other.sharding.axes_of(theirs.index(own[at]))
+            if has and set(has) < set(axes) and set(axes).intersection(argument.axes) == set(has):
+                dims = (axes if d == at else argument.sharding.axes_of(d) for d in range(len(own)))
+                wanted = Sharding.over(argument.sharding.mesh, dims)
+                said = (
+                    f"The operands disagree on the summed dimension: `{argument.name}` splits that over "
+                    f"{axis_list(has)}, and the other over {axis_list(axes)}."
                 )
                 return Blame(
-                    cause_at(op),
-                    f"Its operands disagree on the summed dimension: `{argument.name}` splits that over {axis_list(has)}, "
-                    f"and the other over {axis_list(axes)}.",
-                    f"Place `{argument.name}` as {wanted}.",
-                    argument,
-                    {argument: wanted},
+                    cause_at(op), said, f"Place `{argument.name}` as {wanted}.", argument, {argument: wanted}
                 )
     return None
 

@@ -91,6 +91,14 @@ def _blame(facts: PartitionedFacts, op: Op, axis: str) -> Blame:
     result = op.results[0]
     if result.sharding and axis in {manual.name for manual in result.sharding.manual}:
         mapped = _shard_map_around(op)
+        if any(
+            axis in facts.varying[value].possible for region in mapped.regions for value in region.arguments
+        ):
+            return Blame(
+                cause_at(op),
+                f"A gather or a sum over `{axis}` before it has made its operands the same on every device.",
+                "Work on each device's own part, and gather or sum the result.",
+            )
         return Blame(
             cause_at(mapped),
             f"The `in_specs` of {op_phrase(mapped)} do not split its operands over `{axis}`.",

@@ -57,10 +57,7 @@ def needless_collective(facts: PartitionedFacts) -> Suspicions:
     for transfer, op in _written(facts, "all-reduce", "all-gather"):
         [operand], axes = op.operands, transfer.axis_names
         # A gradient that is summed twice is a wrong result, and has its own rule.
-        makers = (
-            value.producer
-            for value in upstream(operand, lambda value: not axes & facts.varying[value].possible)
-        )
+        makers = (value.producer for value in upstream(operand, facts.varying.is_same_along(min(axes))))
         if axes & facts.varying[operand].possible or any(one and in_backward_pass(one) for one in makers):
             continue
         instead = (

@@ -134,10 +134,11 @@ class Annotations:
     def _add_shard_map(self, node: InlinedOp) -> None:
         """Adds each of a `shard_map`'s `in_specs` and `out_specs`."""
         site, mesh = node.op.stack.own_frames[:1], self.mesh
+        results = [array for array in node.results if not _is_only_saved(array)]
         sides = (
             [(a, s, a.shape) for a, s in zip(node.operands, input_shardings(node.op, mesh))] if mesh else []
         )
-        for array, sharding, size in [*sides, *((a, a.value.sharding, len(a.shape)) for a in node.results)]:
+        for array, sharding, size in [*sides, *((a, a.value.sharding, len(a.shape)) for a in results)]:
             if owner := self._add("shard_map", (site, size), array, sharding):
                 owner.sites[site] = size, owner.sharding
 
@@ -201,6 +202,18 @@ class Annotations:
             else:
                 found += [array for one in self.all if thing.name in one.names for array in one.arrays[:1]]
         return found
+
+
+def _is_only_saved(array: Array) -> bool:
+    """Whether autodiff has added this result, to keep it for the backward pass."""
+
+    def is_read(user: InlinedOp) -> bool:
+        is_stacked = user.op.role in ("broadcast", "call") and user.scope.endswith(
+            ("/broadcast_in_dim", "_index_in_dim)")
+        )
+        return user.is_forward and not (is_stacked and "while/body" in user.scope and "jvp(" in user.scope)
+
+    return bool(array.users) and not any(map(is_read, array.users))
 
 
 def _as_returned(constraint: InlinedOp) -> Array:

@@ -12,21 +12,21 @@ from ..._report.costs import NOTICEABLE, Costs
 from ..._xla.worker import WorkerKilled
 from ..trials import Clock, Trial, run_trials
 from .annotations import Annotations
-from .gap import gap_of
+from .gap import gap_of, lost_share
 from .moves import Move, Moves
 from .suggestions import suggestions
 from .verdict import gain
 
-# The hunt ends after so many trials in a row have found nothing better, or so many have found nothing at all. One that
-# JAX refuses costs little, and counts for less.
-_PATIENCE, _MOST_IN_VAIN, _REFUSED = 8, 24, 0.4
+# The hunt ends after so many trials in a row have found nothing better: the first if the best so far loses less than
+# `_LITTLE_LEFT` of its step, and else the second. A trial that JAX refuses costs little, and counts for less.
+_PATIENCE, _MOST_IN_VAIN, _LITTLE_LEFT, _REFUSED = 6, 20, 0.1, 0.4
 # The rest of the time is for compiling the best in full.
 _TRYING_SHARE = 0.7
 _FINALISTS = 3
-# A smaller change is preferred if it gains at most this much less.
-_AS_GOOD = 0.03
+# A smaller change is preferred if it gains this much less. Of a large gain it may lose a tenth, up to the second figure.
+_AS_GOOD, _NEARLY_AS_GOOD = 0.03, 0.08
 # After a trial, moves of the same annotations are put off by the first factor, or brought forward by the second.
-_AFTER_A_MISS, _AFTER_A_HIT = 0.6, 3.0
+_AFTER_A_MISS, _AFTER_A_HIT = 0.8, 3.0
 # A new constraint treats the place where a cost lands, so it counts as this many changed annotations.
 _NEW_CONSTRAINT = 4
 
@@ -36,9 +36,8 @@ class Attempt:
     """A change, with what the compiler made of it."""
 
     change: Change
-    # The number of things that the user would edit, and how likely it looked beforehand.
+    # The number of things that the user would edit.
     size: int
-    promise: float
     move: Move | None = None
     gain: float = -math.inf
     costs: Costs | None = None
@@ -65,13 +64,14 @@ class Hunt:
         self._moves = Moves(
             self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes
         ).all()
+        self._all_moves, self._brought_forward = self._moves[:], set[Move]()
         small = report.subject.folded()
         self._small = (
             ReportCore(small.compile(report.hardware, Stage.PARTITIONED), small) if small else report
         )
         self._start = self._small if small else report.provisional()
         self.attempts: list[Attempt] = []
-        self._since_the_best = 0.0
+        self._since_the_best, self._patience = 0.0, _MOST_IN_VAIN
         # Whether it has tried all that it meant to.
         self.is_complete = False
 
@@ -82,8 +82,8 @@ class Hunt:
         for _ in range(_FINALISTS):
             if not waiting:
                 break
-            most = max(one.gain for one in waiting)
-            early = min((o for o in waiting if o.gain >= most - _AS_GOOD), key=lambda o: (o.size, -o.promise))
+            least = _least_as_good(max(one.gain for one in waiting))
+            early = min((one for one in waiting if one.gain >= least), key=self._likelihood)
             waiting.remove(early)
             final = replace(early, gain=-math.inf, costs=None, report=None)
             self._run(iter([final]), Stage.FINISHED)
@@ -94,6 +94,16 @@ class Hunt:
             if final.report and final.gain > -math.inf and accepts(final):
                 return final
         return None
+
+    def _likelihood(self, attempt: Attempt) -> tuple[int, float, float]:
+        """Sorts changes that are as good: the smallest first, and then the one that makes the annotations agree best."""
+        touched = set(self.annotations.touched_by(attempt.change))
+        alike = (
+            m
+            for m in self._all_moves
+            if m.specs.keys() == touched and self.annotations.change(m.specs) == attempt.change
+        )
+        return attempt.size, -next((move.agreement for move in alike), 0), -attempt.gain
 
     def _to_try(self) -> Iterator[Attempt]:
         """The attempts in order. Each is chosen when a worker is free, by the results so far."""
@@ -106,8 +116,7 @@ class Hunt:
         advised.sort(key=lambda change: bool(change.wrapped))
         deadline = self._started + _TRYING_SHARE * (self._clock.seconds - self._started)
         while self._clock.elapsed < deadline:
-            has_gain = any(one.gain > 4 * NOTICEABLE for one in self.attempts)
-            is_patient = self._since_the_best < (_PATIENCE if has_gain else _MOST_IN_VAIN)
+            is_patient = self._since_the_best < self._patience
             move = max(self._moves, key=lambda move: move.promise, default=None) if is_patient else None
             if advised and (not move or not advised[0].wrapped or len(self.attempts) >= _PATIENCE):
                 change, move = advised.pop(0), None
@@ -121,7 +130,7 @@ class Hunt:
                 size = max(1, len(self.annotations.touched_by(change))) + _NEW_CONSTRAINT * len(
                     change.wrapped
                 )
-                self.attempts.append(Attempt(change, size, move.promise if move else 0.0, move))
+                self.attempts.append(Attempt(change, size, move))
                 yield self.attempts[-1]
 
     def _run(self, attempts: Iterator[Attempt], until: Stage) -> None:
@@ -160,16 +169,29 @@ class Hunt:
         most = max((one.gain for one in self.attempts if one is not attempt), default=-math.inf)
         is_hit = attempt.gain > max(most, 0) + _AS_GOOD
         self._since_the_best = 0 if is_hit else self._since_the_best + (1 if attempt.costs else _REFUSED)
+        if is_hit and attempt.report:
+            is_done = (
+                attempt.size == 1
+                and lost_share(attempt.report) < _LITTLE_LEFT
+                and not (attempt.costs and attempt.costs.is_over)
+            )
+            self._patience = _PATIENCE if is_done else _MOST_IN_VAIN
         touched = set(self.annotations.touched_by(attempt.change))
         for move in self._moves:
             has_edit = bool(attempt.move and move.edit & attempt.move.edit)
-            if is_hit and (has_edit or move.specs.keys() == touched):
-                move.promise *= _AFTER_A_HIT
+            if is_hit and (has_edit or move.specs.keys() <= touched):
+                move.promise *= 1 if move in self._brought_forward else _AFTER_A_HIT
+                self._brought_forward.add(move)
             elif move.specs.keys() == touched:
                 move.promise *= _AFTER_A_MISS
         # A report takes much memory, and only the best are of further use.
         for one in self.attempts:
-            one.report = one.report if one.gain >= max(most, attempt.gain) - _AS_GOOD else None
+            one.report = one.report if one.gain >= _least_as_good(max(most, attempt.gain)) else None
+
+
+def _least_as_good(best: float) -> float:
+    """The least gain that counts as no worse than the best."""
+    return best - max(_AS_GOOD, min(_NEARLY_AS_GOOD, best / 10))
 
 
 def _shows_only_in_full(change: Change) -> bool:

@@ -33,6 +33,8 @@ class Move:
 
     specs: dict[Annotation, Spec | None]
     edit: Edit
+    # How much better the annotations then agree, and how soon to try it.
+    agreement: float = 0.0
     promise: float = 0.0
 
 
@@ -77,11 +79,12 @@ class Moves:
                 specs = {
                     one: new for one in group if (new := spec if one is seed else self._edited(one, edit))
                 }
-                if self._is_safe(specs):
+                if specs and self._is_safe(specs):
                     gained = sum(
                         self._discord(o, o.spec, {}) - self._discord(o, n, specs) for o, n in specs.items()
                     )
-                    yield Move({**specs}, edit), fewer * weight * _odds(gained / len(specs))
+                    share = fewer * weight / math.sqrt(len(specs))
+                    yield Move({**specs}, edit, gained), share * _odds(gained / len(specs))
 
     def _groups(self, seed: Annotation, edit: Edit) -> Iterator[tuple[list[Annotation], float]]:
         """The annotation alone, all with its spec, and all with its dimension, as one logical name would give."""
@@ -181,15 +184,25 @@ class Moves:
 
     def _discord(self, one: Annotation, spec: Spec, others: Mapping[Annotation, Spec]) -> float:
         """How much a spec would disagree with the other annotations, of which `others` change too."""
-        total = 0.0
+        total, near = 0.0, self._near_to(one)
         for dimension in set(one.dimensions):
-            peers = [other for other in self._having[dimension] if other is not one and not other.is_open]
+            peers = {
+                p: near.get(p, _OUT_OF_REACH)
+                for p in self._having[dimension]
+                if p is not one and not p.is_open
+            }
             each = (
-                _disagreement(dimension, one.dimensions, spec, p.dimensions, others.get(p, p.spec))
-                for p in peers
+                weight
+                * _disagreement(dimension, one.dimensions, spec, peer.dimensions, others.get(peer, peer.spec))
+                for peer, weight in peers.items()
             )
-            total += sum(each) / math.sqrt(len(peers) or 1)
+            total += sum(each) / math.sqrt(max(1, sum(peers.values())))
         return total
+
+    @remembered
+    def _near_to(self, one: Annotation) -> dict[Annotation, float]:
+        """How near each other annotation is. Neighbours have the most reason to agree."""
+        return self._near(one.arrays[:2])
 
     def _near(self, starts: list[Array]) -> dict[Annotation, float]:
         """How near each annotation is that can be reached from these arrays without passing another."""

@@ -69,10 +69,14 @@ def _bears_on(statement: ast.stmt, needed: set[str]) -> bool:
             isinstance(getattr(node, "ctx", None), ast.Store) and _root(node) in needed
         ):
             return True
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            if isinstance(node.value.func, ast.Attribute) and _root(node.value.func) in needed:
-                return True
+        elif isinstance(node, ast.Expr) and _owner_of_call(node.value) in needed:
+            return True
     return False
+
+
+def _owner_of_call(node: ast.expr) -> str | None:
+    """For a call such as `a.b()`, the name `a`."""
+    return _root(node.func) if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
 
 
 def _root(node: ast.AST) -> str | None:

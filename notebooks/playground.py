@@ -2,7 +2,7 @@
 
 import ipywidgets as widgets
 import jax
-from IPython.display import display
+from IPython.display import HTML, display
 from jax.sharding import NamedSharding, PartitionSpec
 
 import shardviz as sv
@@ -15,6 +15,10 @@ _SPLITS = {
     "data, then model": ("data", "model"),
     "model, then data": ("model", "data"),
 }
+# A reopened notebook has lost its menus. This then shows in place of JupyterLab's error, and is hidden otherwise.
+_NOTE = """<style>.jp-OutputArea-child:has(> .jupyter-widgets.jp-OutputArea-output):has(+ * .menus-note),
+.jp-OutputArea-child:has(.widget-vbox) + :has(.menus-note) { display: none }</style>
+<p class="menus-note"><em>Run this cell again for the menus.</em></p>"""
 
 
 def _draw(shape: tuple[int, int], sizes: tuple[int, int], rows: str, columns: str) -> None:
@@ -26,7 +30,7 @@ def _draw(shape: tuple[int, int], sizes: tuple[int, int], rows: str, columns: st
     display(sv.show(NamedSharding(mesh, PartitionSpec(_SPLITS[rows], _SPLITS[columns])), shape))
 
 
-def playground(shape: tuple[int, int] = (16, 32)) -> widgets.VBox:
+def playground(shape: tuple[int, int] = (16, 32)) -> None:
     meshes = {f"data={data} × model={model}": (data, model) for data, model in _MESH_SHAPES}
     menus = {
         "sizes": widgets.Dropdown(description="Mesh", options=meshes, value=(2, 4)),
@@ -34,4 +38,5 @@ def playground(shape: tuple[int, int] = (16, 32)) -> widgets.VBox:
         "columns": widgets.Dropdown(description="Columns", options=list(_SPLITS), value="model"),
     }
     picture = widgets.interactive_output(lambda **chosen: _draw(shape, **chosen), menus)
-    return widgets.VBox([widgets.HBox(list(menus.values()), layout={"flex_flow": "row wrap"}), picture])
+    row = widgets.HBox(list(menus.values()), layout={"flex_flow": "row wrap"})
+    display(widgets.VBox([row, picture]), HTML(_NOTE))

@@ -46,6 +46,8 @@ export class App extends Emitter {
   results = null;
   /** @type {Overlay | null} */
   overlay = null;
+  /** @type {HTMLElement | null} Made with the report's view, since a diagnosis may start before its tab is opened. */
+  diagnosisControls = null;
   /** The name of the tab in front. */
   tab = "";
 

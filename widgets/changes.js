@@ -50,7 +50,7 @@ export function changesBanner(app) {
         "sv-toolbar",
         button("← Back", () => app.openReport(changes.parent), { disabled: !app.host.live }),
         h("span", "sv-grow", sentence(app.axes, question)),
-        copySpecs(changes.premises),
+        changes.has_only_specs ? copySpecs(changes.premises) : app.host.live && copyButton("Copy as code", () => app.request("overview.code")),
         app.host.live && button("Run both", () => app.emit("compare", changes.parent)),
       ),
       h("details", {}, h("summary", {}, changes.chained && "Since the last step: ", sizes, h("span", {}, `Findings: ${findings}`)), changeLists(app, changes)),

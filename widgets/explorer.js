@@ -2,6 +2,7 @@
 
 import { App } from "./app.js";
 import { changesBanner } from "./changes.js";
+import { diagnosisBar } from "./diagnosis.js";
 import { button, failure, fill, h, iconButton } from "./dom.js";
 import { headerBar, warningsBar } from "./header.js";
 import { inspector } from "./inspector/inspector.js";
@@ -64,7 +65,9 @@ function tabbed(app, makers, room) {
 
 /** @param {App} app @param {Room} room @param {string} [tab] The one to open on, if the user has chosen it. */
 function reportView(app, room, tab) {
-  const element = h("div", "sv-explorer", headerBar(app), changesBanner(app), warningsBar(app), tabbed(app, tabsFor(app.header), room));
+  const diagnosis = diagnosisBar(app);
+  app.diagnosisControls = diagnosis.toolbar;
+  const element = h("div", "sv-explorer", headerBar(app), changesBanner(app), warningsBar(app), diagnosis.running, tabbed(app, tabsFor(app.header), room));
   let touched = Boolean(tab);
   for (const event of ["pointerdown", "keydown"]) element.addEventListener(event, () => (touched = true));
   app.on("add-variant", () => (touched = true));
@@ -76,7 +79,7 @@ function reportView(app, room, tab) {
     clearTimeout(firstPicture);
     const problem = firstProblem(findings);
     // Findings that have come to the front stay there, to say what was withdrawn.
-    if (!touched || !app.tab) app.showTab(problem || offered ? "Findings" : "Graph");
+    if (!touched || !app.tab) app.showTab(problem || offered ? "Findings" : app.header.has_profile ? "Time" : "Graph");
     const { selection } = app;
     if (!touched && (!selection || selection === offered)) app.select((offered = problem?.select ?? null));
     else if (selection && selection in replaced) app.select(replaced[selection]);

@@ -16,6 +16,14 @@ export function findingsOf(app) {
   return latest.get(app);
 }
 
+/** Puts the findings of a diagnosis in place of the rules' own. @param {App} app @param {Api.FindingCard[]} findings */
+export function acceptDiagnosed(app, findings) {
+  /** @type {Findings} */
+  const found = { findings, provisional: false, traced: findingsOf(app)?.traced ?? false, replaced: {}, withdrawn: [] };
+  latest.set(app, found);
+  app.emit("findings", found);
+}
+
 /** An element that follows the compile, and is empty once the results are there. @param {App} app */
 export function progressBar(app) {
   const element = h("span", { class: "sv-progress", role: "status" });

@@ -5,7 +5,7 @@ import { button, failure, fill, h } from "./dom.js";
 /**
  * A progress bar with a Stop button, which is hidden while nothing runs.
  * @param {import("./app.js").App} app
- * @param {"run" | "search"} panel
+ * @param {"run" | "search" | "diagnosis"} panel
  * @param {string} stopping What it says once Stop has been pressed.
  * @param {(report: number) => boolean} isMine Whether an event about that report is for this bar.
  * @param {HTMLElement} trouble Shows a failure.

@@ -195,53 +195,94 @@ step, arguments = jax.jit(sweep), (w, array((8, 8192, 4096), $x, jnp.float32))
 
 _TOKENS = "batch _ width"
 _dense = Healthy(
-    "dense", _DENSE + _TRAINING,
-    {"hidden": "batch _ mlp", "residual": _TOKENS, "x": _TOKENS, "up": "layers embed mlp", "down": "layers mlp embed"},
-    {"batch": ("fsdp",), "embed": ("fsdp",)}, {"fsdp": 8},
-)  # fmt: skip
+    "dense",
+    _DENSE + _TRAINING,
+    {
+        "hidden": "batch _ mlp",
+        "residual": _TOKENS,
+        "x": _TOKENS,
+        "up": "layers embed mlp",
+        "down": "layers mlp embed",
+    },
+    {"batch": ("fsdp",), "embed": ("fsdp",)},
+    {"fsdp": 8},
+)
 _TWO_WAYS = {"batch": ("data",), "embed": ("data",), "mlp": ("model",), "heads": ("model",)}
 _dense_2d = replace(_dense, rules=_TWO_WAYS, mesh={"data": 4, "model": 2})
 _attention = Healthy(
-    "attention", _ATTENTION + _TRAINING,
-    dict.fromkeys(("queries", "keys", "mixed"), "batch _ heads _") | dict.fromkeys(("wq", "wk"), "embed heads _")
+    "attention",
+    _ATTENTION + _TRAINING,
+    dict.fromkeys(("queries", "keys", "mixed"), "batch _ heads _")
+    | dict.fromkeys(("wq", "wk"), "embed heads _")
     | {"scores": "batch heads _ _", "residual": _TOKENS, "x": _TOKENS, "wo": "heads _ embed"},
-    _TWO_WAYS, {"data": 4, "model": 2},
-)  # fmt: skip
+    _TWO_WAYS,
+    {"data": 4, "model": 2},
+)
 _experts = Healthy(
-    "experts", _EXPERTS + _TRAINING,
-    dict.fromkeys(("local", "returned"), "batch _ _ _") | dict.fromkeys(("dispatched", "hidden", "computed"), "_ experts _ _")
-    | dict.fromkeys(("gates", "residual", "x"), "batch _ _") | {"router": "_ _", "up": "experts _ _", "down": "experts _ _"},
-    {"batch": ("expert",), "experts": ("expert",)}, {"expert": 8},
-)  # fmt: skip
+    "experts",
+    _EXPERTS + _TRAINING,
+    dict.fromkeys(("local", "returned"), "batch _ _ _")
+    | dict.fromkeys(("dispatched", "hidden", "computed"), "_ experts _ _")
+    | dict.fromkeys(("gates", "residual", "x"), "batch _ _")
+    | {"router": "_ _", "up": "experts _ _", "down": "experts _ _"},
+    {"batch": ("expert",), "experts": ("expert",)},
+    {"expert": 8},
+)
 _decoding = Healthy(
-    "decoding", _DECODING,
-    dict.fromkeys(("queries", "scores", "mixed"), "batch heads _") | dict.fromkeys(("attended", "residual", "x"), "batch width")
-    | {"hidden": "batch mlp", "wq": "layers embed heads _", "wo": "layers heads _ embed", "up": "layers embed mlp"}
+    "decoding",
+    _DECODING,
+    dict.fromkeys(("queries", "scores", "mixed"), "batch heads _")
+    | dict.fromkeys(("attended", "residual", "x"), "batch width")
+    | {
+        "hidden": "batch mlp",
+        "wq": "layers embed heads _",
+        "wo": "layers heads _ embed",
+        "up": "layers embed mlp",
+    }
     | {"down": "layers mlp embed", "cache": "layers batch heads _ _"},
-    {"heads": ("model",), "mlp": ("model",)}, {"model": 8}, "tpu-v5e",
-)  # fmt: skip
+    {"heads": ("model",), "mlp": ("model",)},
+    {"model": 8},
+    "tpu-v5e",
+)
 _by_hand = Healthy(
-    "dense", _BY_HAND + _TRAINING, dict.fromkeys(("rows", "residual", "x"), _TOKENS) | {"up": "_ mlp", "down": "mlp _"},
-    _TWO_WAYS, {"data": 4, "model": 2}, mapped={"rows": "data"},
-)  # fmt: skip
+    "dense",
+    _BY_HAND + _TRAINING,
+    dict.fromkeys(("rows", "residual", "x"), _TOKENS) | {"up": "_ mlp", "down": "mlp _"},
+    _TWO_WAYS,
+    {"data": 4, "model": 2},
+    mapped={"rows": "data"},
+)
 _convolutions = Healthy(
-    "convolutions", _CONVOLUTIONS + _TRAINING,
-    dict.fromkeys(("early", "middle", "late", "x"), "batch _ _ channels") | dict.fromkeys(("first", "second", "third"), "_ _ _ filters"),
-    {"batch": ("data",)}, {"data": 8},
-)  # fmt: skip
+    "convolutions",
+    _CONVOLUTIONS + _TRAINING,
+    dict.fromkeys(("early", "middle", "late", "x"), "batch _ _ channels")
+    | dict.fromkeys(("first", "second", "third"), "_ _ _ filters"),
+    {"batch": ("data",)},
+    {"data": 8},
+)
 _spectral = Healthy(
-    "FFT", _SPECTRAL,
-    dict.fromkeys(("lifted", "spectrum", "mixed", "field", "x"), "batch channels _ _") | dict.fromkeys(("lift", "modes"), "_ filters"),
-    {"batch": ("data",)}, {"data": 8},
-)  # fmt: skip
+    "FFT",
+    _SPECTRAL,
+    dict.fromkeys(("lifted", "spectrum", "mixed", "field", "x"), "batch channels _ _")
+    | dict.fromkeys(("lift", "modes"), "_ filters"),
+    {"batch": ("data",)},
+    {"data": 8},
+)
 _stencil = Healthy(
-    "stencils", _STENCIL, dict.fromkeys(("flux", "field", "speed", "heat", "x"), "down across"),
-    {"down": ("rows",), "across": ("columns",)}, {"rows": 2, "columns": 4},
-)  # fmt: skip
+    "stencils",
+    _STENCIL,
+    dict.fromkeys(("flux", "field", "speed", "heat", "x"), "down across"),
+    {"down": ("rows",), "across": ("columns",)},
+    {"rows": 2, "columns": 4},
+)
 _halos = Healthy(
-    "stencils", _HALOS, dict.fromkeys(("fields", "field", "speed", "x"), "batch down _"),
-    {"batch": ("runs",), "down": ("rows",)}, {"runs": 2, "rows": 4}, mapped={"fields": "runs"},
-)  # fmt: skip
+    "stencils",
+    _HALOS,
+    dict.fromkeys(("fields", "field", "speed", "x"), "batch down _"),
+    {"batch": ("runs",), "down": ("rows",)},
+    {"runs": 2, "rows": 4},
+    mapped={"fields": "runs"},
+)
 
 
 def _explicit(program: Healthy) -> Healthy:
@@ -250,7 +291,13 @@ def _explicit(program: Healthy) -> Healthy:
 
 # The diagnosis was developed on the first of these. The second were first run when it was finished.
 SEEN = [
-    _dense, _dense_2d, _attention, _experts, _decoding, _by_hand, replace(_dense_2d, hardware="h100"),
+    _dense,
+    _dense_2d,
+    _attention,
+    _experts,
+    _decoding,
+    _by_hand,
+    replace(_dense_2d, hardware="h100"),
     *map(_explicit, (_dense_2d, _attention, _experts, _decoding)),
-]  # fmt: skip
+]
 UNSEEN = [_convolutions, _spectral, _stencil, _halos, _explicit(_convolutions)]

@@ -123,7 +123,10 @@ def write(program: Healthy, style: str, mistake: Mistake | None, folder: Path) -
     }
     table, uses = {
         "literals": ("", literals),
-        "constants": ("".join(f"{n.upper()}_SPEC = {s}\n" for n, s in literals.items()), {n: f"{n.upper()}_SPEC" for n in specs}),
+        "constants": (
+            "".join(f"{n.upper()}_SPEC = {s}\n" for n, s in literals.items()),
+            {n: f"{n.upper()}_SPEC" for n in specs},
+        ),
         "dataclass": (
             "@dataclasses.dataclass\nclass Layout:\n"
             + "".join(f"    {name}: tuple = {_code(tuple(own))}\n" for name, own in entries.items())
@@ -135,9 +138,18 @@ def write(program: Healthy, style: str, mistake: Mistake | None, folder: Path) -
             "SPECS = {name: P(*(tuple(e) if isinstance(e, list) else e for e in s)) for name, s in SPECS.items()}\n",
             {name: f'SPECS["{name}"]' for name in specs},
         ),
-        "rules": ("RULES = (\n" + "".join(f"    {_code((n, _entry(a)))},\n" for n, a in rules.items()) + ")\n" + _LOOK_UP, by_name),
-        "yaml": ('import yaml\nRULES = yaml.safe_load((HERE / "rules.yaml").read_text())["rules"]\n' + _LOOK_UP, by_name),
-    }[style]  # fmt: skip
+        "rules": (
+            "RULES = (\n"
+            + "".join(f"    {_code((n, _entry(a)))},\n" for n, a in rules.items())
+            + ")\n"
+            + _LOOK_UP,
+            by_name,
+        ),
+        "yaml": (
+            'import yaml\nRULES = yaml.safe_load((HERE / "rules.yaml").read_text())["rules"]\n' + _LOOK_UP,
+            by_name,
+        ),
+    }[style]
     if style == "json":
         rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(own)}" for name, own in entries.items())
         (folder / "specs.json").write_text(f"{{\n{rows}\n}}\n")
@@ -152,9 +164,12 @@ def write(program: Healthy, style: str, mistake: Mistake | None, folder: Path) -
         r", out_shardings=KEPT(\(.*\))\)", ")" if program.is_explicit else r", out_shardings=\1)", body
     )
     head = _HEAD.format(
-        hardware=program.hardware, shape=tuple(program.mesh.values()), names=_code(tuple(program.mesh)),
-        kind="Explicit" if program.is_explicit else "Auto", count=len(program.mesh),
+        hardware=program.hardware,
+        shape=tuple(program.mesh.values()),
+        names=_code(tuple(program.mesh)),
+        kind="Explicit" if program.is_explicit else "Auto",
+        count=len(program.mesh),
         pin="jax.sharding.reshard" if program.is_explicit else "jax.lax.with_sharding_constraint",
-    )  # fmt: skip
+    )
     (folder / "train.py").write_text(head + table + body + _TAIL)
     return folder / "train.py"

@@ -70,14 +70,17 @@ class Call:
         before, after = (getattr(call._traced, "traced", call._traced) for call in (self, again))
         return primitive_counts(before.jaxpr) == primitive_counts(after.jaxpr)
 
-    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], look_for_cure: bool = True) -> "Call":
         """Traces now, inside whatever contexts the user has entered, such as Flax's axis rules."""
-        with self._explaining():
+
+        def traced() -> Any:
             if is_filter_jit(self.jitted):
-                self._traced = trace_filter_jit(self.jitted, args, kwargs)
-            else:
-                # Some wrappers, such as Equinox's `filter_pmap`, can only lower.
-                self._traced = getattr(self.jitted, "trace", self.jitted.lower)(*args, **kwargs)
+                return trace_filter_jit(self.jitted, args, kwargs)
+            # Some wrappers, such as Equinox's `filter_pmap`, can only lower.
+            return getattr(self.jitted, "trace", self.jitted.lower)(*args, **kwargs)
+
+        with self._explaining(traced if look_for_cure else None):
+            self._traced = traced()
         return self
 
     @property
@@ -104,15 +107,15 @@ class Call:
         return getattr(lowered, "lowered", lowered)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining(self, trace: Callable[[], object] | None = None) -> Iterator[None]:
         """Applies the call's settings, and turns JAX's refusal into an error that names the cause."""
-        try:
-            with self.settings.applied():
+        with self.settings.applied():
+            try:
                 yield
-        except ShardvizError:
-            raise
-        except Exception as error:
-            raise ShardvizError(explain_refusal(error, self._function, self.placed())) from error
+            except ShardvizError:
+                raise
+            except Exception as error:
+                raise ShardvizError(explain_refusal(error, self._function, self.placed(), trace)) from error
 
     def placed(self) -> list[Value]:
         """The arguments that are committed to devices."""
@@ -135,7 +138,8 @@ class Call:
         ]
         call.settings = self.settings.on_mesh(mesh) if mesh else self.settings
         with (overrides or Overrides()).applied():
-            return call.trace(*self.tree.unflatten(call._specs))
+            args, kwargs = self.tree.unflatten(call._specs)
+            return call.trace(args, kwargs, look_for_cure=False)
 
     def bound(self) -> inspect.BoundArguments:
         """The arguments by their parameters' names, with shapes for arrays."""

@@ -2,18 +2,23 @@
 
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._model import Frame, Mesh, Stack, Value
+from .._model.source import with_cell_names
 from .._words import clipped, code_list
+from .._xla.refused_call import refused_calls
 
 _MOST_ARGUMENTS = 8
 
 
-def explain_refusal(error: Exception, function: Any, arguments: Sequence[Value]) -> str:
+def explain_refusal(
+    error: Exception, function: Any, arguments: Sequence[Value], trace: Callable[[], object] | None
+) -> str:
+    """The message for an error of JAX's. `trace` traces the function again, if that is what failed."""
     placed = {value.name: (value.type, value.sharding) for value in arguments if value.sharding}
-    said = f"{type(error).__name__}: {str(error).strip()[:1500]}"
+    said = f"{type(error).__name__}: {with_cell_names(str(error)).strip()[:1500]}"
     lines = [f"JAX cannot lower {getattr(function, '__name__', 'the function')}{_place(error)}."]
     by_mesh: dict[tuple[int, ...], tuple[Mesh, list[str]]] = {}
     for name, (_, sharding) in placed.items():
@@ -29,12 +34,15 @@ def explain_refusal(error: Exception, function: Any, arguments: Sequence[Value])
             "One jit needs one device order. Put every argument on one mesh, with jax.device_put(x, "
             "NamedSharding(mesh, spec)); to swap two axes, change the PartitionSpec and not the mesh."
         )
-    elif placed and re.search(r"(?i)shard|mesh|divisible", said):
-        lines.append("Its arguments are laid out as:")
+    elif placed and re.search(r"(?i)shard|mesh|divisible|varying|\d@\w", said):
+        lines += _about_the_call(error, trace) if trace else []
+        lines.append("The function's arguments are laid out as:")
         split_first = sorted(placed.items(), key=lambda item: not item[1][1].axes)
         for name, (type_, sharding) in split_first[:_MOST_ARGUMENTS]:
             lines.append(f"  `{name}`: {type_.written(sharding)}, {sharding}")
-        if re.search(r"ShardingTypeError|\bout_sharding\b", said):
+        if not any("out_sharding=" in line for line in lines) and re.search(
+            r"ShardingTypeError|\bout_sharding\b", said
+        ):
             lines.append(
                 "On Explicit axes JAX does not choose a layout for you. State the result's with out_sharding= "
                 "(for indexing, x.at[i].get(out_sharding=...)), or change an operand's with jax.reshard."
@@ -54,6 +62,21 @@ def explain_refusal(error: Exception, function: Any, arguments: Sequence[Value])
     if "static_argnums" in said:
         lines.append("To keep an argument static, pass jax.jit(function, static_argnums=...) to sv.explore.")
     return "\n".join([*lines, f"JAX said: {said}"])
+
+
+def _about_the_call(error: Exception, trace: Callable[[], object]) -> list[str]:
+    """The refused call's operands, each with where its sharding is from, and a change that has been tried."""
+    lines: list[str] = []
+    for call in refused_calls(error, trace):
+        if call.operands and not lines:
+            lines.append("That call gets:")
+            for name, type_, origin in call.operands[:_MOST_ARGUMENTS]:
+                lines.append(
+                    "  " + f"`{name}`: " * bool(name) + str(type_) + f", from {origin}" * bool(origin)
+                )
+        if cure := call.cure():
+            return [*lines, cure]
+    return lines
 
 
 def _place(error: Exception) -> str:

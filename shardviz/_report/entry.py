@@ -59,7 +59,7 @@ def in_script(script: Script) -> Iterator[None]:
 
 
 def entry_here(name: str, hardware: Hardware | None) -> Entry | None:
-    """The way to the program of this name that is being reported now. None if no top-level code of the user's leads here."""
+    """The way to the program of this name that is being reported now. None if none of the user's code leads here."""
     global _running
     frames = (
         frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "<module>"

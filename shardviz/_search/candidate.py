@@ -10,6 +10,7 @@ from .._lazy import once
 from .._report.core import ReportCore
 from .._report.costs import NOTICEABLE
 from .._words import byte_size, duration
+from .patching.patch import Patch
 from .patching.patched import Patched
 from .trials import Trial
 
@@ -65,14 +66,25 @@ class Candidate:
             >>> sv.sweep(report.on, hardware=["tpu-v5p"]).best.patch is None
             True
         """
-        patch = self._patched and self._patched.patch()
-        # The plan's own figures are promised, so the patch must have just those.
-        is_as_shown = (
-            patch
-            and self.core
-            and all(abs(g) <= 2 * NOTICEABLE for g in patch.report.costs.growth(self.core.costs).values())
-        )
-        return self._patched.diff if self._patched and is_as_shown else None
+        patch = self.confirmed_patch
+        return patch.diff if patch and patch.has_only_files else None
+
+    @property
+    def can_be_patched(self) -> bool:
+        return self._patched is not None
+
+    @property
+    def confirmed_patch(self) -> Patch | None:
+        """The plan's own figures are promised, so the patch must have just those."""
+        if not (self._patched and self.core and (patch := self._patched.patch())):
+            return None
+        growth = patch.report.costs.growth(self.core.costs)
+        return patch if all(abs(share) <= 2 * NOTICEABLE for share in growth.values()) else None
+
+    @property
+    def why_no_patch(self) -> str:
+        why = self._patched.why_not if self._patched else ""
+        return why or "There is no patch, because no edit gave this plan's figures."
 
     @property
     def error(self) -> str | None:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from .._analysis.dataflow import grouped
+from .._compile.change import Site
 from .._model.source import file_label
 from .._report.core import ReportCore
+from .._words import listed
 from .graph.layers import by_layer
 
 
@@ -22,8 +25,16 @@ def premises(report: ReportCore) -> list[Premise]:
     change, first = report.change, report.ancestry[0]
     others = [f"it ran on {report.hardware or 'these devices'}"] * (report.hardware != first.hardware)
     others += [f"the mesh were `{change.mesh}`"] * bool(change.mesh)
-    for (*_, frame), new in change.constraints.items():
-        others.append(f"the constraint at {file_label(frame.file)}:{frame.line} were {new or 'dropped'}")
+    for spec, sites in grouped(
+        change.constraints, lambda site: str(change.constraints[site] or "dropped")
+    ).items():
+        places = list(dict.fromkeys(_place(site) for site in sites))
+        others.append(f"the constraint{'s' * (len(places) > 1)} at {listed(places, 6)} were {spec}")
+    for site, arrays in change.mapped.items():
+        others += [
+            f"the `shard_map` at {_place(site)} had {new} for {old}" for (_, old), new in arrays.items()
+        ]
+    others += [f"the optimization level were {change.level}"] * bool(change.level)
     for frame, new in change.wrapped.items():
         others.append(f"the expression at {file_label(frame.file)}:{frame.line} were constrained to {new}")
     others += [f"`{name}` were donated" for name, _ in by_layer(sorted(change.donated), str, lambda _: None)]
@@ -33,3 +44,8 @@ def premises(report: ReportCore) -> list[Premise]:
         subject = f"`{pattern}` ({len(names)} arrays)" if names[1:] else f"`{names[0]}`"
         resharded.append(Premise(f"{subject} were {spec}", tuple(names), spec))
     return [*resharded, *map(Premise, dict.fromkeys(others))]
+
+
+def _place(site: Site) -> str:
+    """The line that tells a constraint from the others: that of its own call, or of a helper's caller."""
+    return f"{file_label(site[-1].file)}:{site[-1].line}"

@@ -2,7 +2,7 @@
 
 `op:12`, `value:3`, `finding:0`, `collective:2`, `line:14:file.py`. An op or value of another version of
 the program ends in that version's name, as in `op:12@v7`. `provisional:0` is a finding that was shown
-before the compile ended.
+before the compile ended, and `diagnosed:0` one that a diagnosis gave.
 """
 
 from typing import Any
@@ -36,6 +36,7 @@ class Selections:
         self._report, self._versions = report, versions
         # The findings that were shown before the compile ended.
         self.provisional: list[Finding] = []
+        self.diagnosed: list[Finding] = []
         self._places: dict[Source, CodeLine] = {}
 
     @once
@@ -66,6 +67,8 @@ class Selections:
             return Hyperlink(f"provisional:{self.provisional.index(thing)}")
         if isinstance(thing, Finding) and thing in report.findings:
             return Hyperlink(f"finding:{report.findings.index(thing)}")
+        if isinstance(thing, Finding) and thing in self.diagnosed:
+            return Hyperlink(f"diagnosed:{self.diagnosed.index(thing)}")
         if isinstance(thing, Collective) and thing in self._collective_numbers:
             return Hyperlink(f"collective:{self._collective_numbers[thing]}")
         raise ShardvizError(
@@ -91,4 +94,6 @@ class Selections:
             return program.ops[int(number)] if kind == "op" else program.values[int(number)]
         if kind == "collective":
             return self._report.collectives[int(number)]
-        return (self.provisional if kind == "provisional" else self._report.findings)[int(number)]
+        if kind == "finding":
+            return self._report.findings[int(number)]
+        return (self.provisional if kind == "provisional" else self.diagnosed)[int(number)]

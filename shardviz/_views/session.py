@@ -5,6 +5,7 @@ from typing import Any
 from .ifrt.panel import IfrtPanel
 from .panels.arrays import ArraysPanel
 from .panels.collectives import CollectivesPanel
+from .panels.diagnosis import DiagnosisPanel
 from .panels.diff import DiffPanel
 from .panels.findings import FindingsPanel
 from .panels.graph import GraphPanel
@@ -26,6 +27,7 @@ from .time.panel import TimePanel
 PANELS: dict[str, type[Panel]] = {
     "arrays": ArraysPanel,
     "collectives": CollectivesPanel,
+    "diagnosis": DiagnosisPanel,
     "diff": DiffPanel,
     "findings": FindingsPanel,
     "graph": GraphPanel,

@@ -2,6 +2,7 @@
 
 import { copyButton } from "../copy.js";
 import { button, clickable, failure, fill, h, load, reveal, waiting } from "../dom.js";
+import { changeParts } from "../patch.js";
 import { comparison } from "../run/comparison.js";
 import { savePage } from "../save.js";
 import { axisName, byteSize, duration, sentence } from "../text.js";
@@ -50,6 +51,18 @@ export function ranking({ host, request, open }, overview) {
   const { rows, axes } = overview;
   const [trouble, compared, title, code] = [h("div"), h("div", "sv-rank-compared"), h("strong", "sv-grow"), h("pre", { class: "sv-scroll", tabindex: 0 })];
   const copy = copyButton("Copy", () => code.textContent ?? "");
+  const patch = h("div", "sv-fix");
+  let picked = 0;
+  const findPatch = button("Find its patch", async () => {
+    const number = picked;
+    /** @param {Api.ShownChange} change */
+    const shown = (change) => {
+      const { buttons, body } = changeParts(change, () => request("ranking.write", { number }));
+      return change.diff ? [h("div", "sv-fix-head", h("strong", "sv-grow", "The patched code was traced and compiled."), buttons), body] : h("p", "sv-muted", change.note);
+    };
+    await load(patch, request("ranking.patch", { number }), (change) => number === picked && shown(change), waiting("Running your code again with the edit…"));
+    reveal(patch);
+  });
   const chart = h("div", "sv-rank-chart");
   if (overview.chart) chart.append(new DOMParser().parseFromString(overview.chart, "image/svg+xml").documentElement);
   // The bars' scale leaves out plans that are far slower than the rest, which fill their bar.
@@ -84,6 +97,8 @@ export function ranking({ host, request, open }, overview) {
     for (const point of chart.querySelectorAll("[data-number]")) point.classList.toggle("sv-picked", point.getAttribute("data-number") === String(number));
     fill(title, nameText(axes, rows[number].name));
     fill(copy, "Copy");
+    fill(patch);
+    [picked, findPatch.hidden] = [number, !(host.live && rows[number].can_be_patched)];
     load(code, request("ranking.code", { number }), (text) => text);
   }
 
@@ -114,7 +129,8 @@ export function ranking({ host, request, open }, overview) {
     h("div", "sv-toolbar sv-bare", h("p", { class: `sv-grow sv-rank-verdict${overview.has_best ? "" : " sv-rank-none"}` }, sentence(axes, overview.verdict)), host.live && h("div", "sv-rank-actions", overview.can_compare && run, save)),
     trouble,
     rows.length > 0 && [
-      h("div", "sv-rank-top", overview.chart && chart, h("div", "sv-rank-code", h("div", "sv-toolbar", title, copy), code)),
+      h("div", "sv-rank-top", overview.chart && chart, h("div", "sv-rank-code", h("div", "sv-toolbar", title, findPatch, copy), code)),
+      patch,
       compared,
       h("table", "sv-table", h("thead", {}, h("tr", {}, headings)), bodies),
     ],

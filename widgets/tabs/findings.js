@@ -58,5 +58,5 @@ export function findingsTab(app) {
   draw();
   app.on("findings", draw);
   app.on("details", follow);
-  return { element, shown: follow };
+  return { element: h("div", "sv-column", app.diagnosisControls, element), shown: follow };
 }

@@ -49,7 +49,7 @@ export function sourceTab(app) {
   };
   const draw = () => load(element, app.request("source.files"), (files) => listing(app, files)).then(follow);
   app.on("details", follow);
-  app.on("results", draw);
+  app.on("findings", ({ provisional }) => !provisional && app.results && draw());
   const label = h("span", {}, app.overlay?.label);
   app.on("overlay", () => (fill(label, app.overlay?.label), draw()));
   draw();

@@ -14,10 +14,10 @@ const choices = new WeakMap();
 
 /** @param {import("../app.js").App} app @param {string} [label] */
 export function shadingPicker(app, label = "Shade by") {
-  const options = { "": "nothing", time: app.header.hardware ? "time" : "FLOPs", memory: "memory" };
+  const options = { "": "nothing", ...(app.header.has_profile && { measured: "measured time" }), time: app.header.hardware ? "time" : "FLOPs", memory: "memory" };
   const follow = () => (select.value = (app.overlay && choices.get(app.overlay)) ?? "");
   const onchange = async () => {
-    const by = /** @type {"" | "time" | "memory"} */ (select.value);
+    const by = /** @type {"" | "time" | "memory" | "measured"} */ (select.value);
     if (!by) return app.setOverlay(null);
     try {
       const { label, unit, by_op: byOp } = await app.request("time.shading", { by });

@@ -4,6 +4,7 @@ import { clickable, h, load, notice, waiting } from "../dom.js";
 import { hardwarePicker, statistic } from "../header.js";
 import { picture } from "../picture.js";
 import { axisColour, sentence } from "../text.js";
+import { measuredSection } from "./measured.js";
 import { shadingPicker } from "./shading.js";
 import { timeline, timelineLegend } from "./timeline.js";
 
@@ -29,15 +30,17 @@ function totalsTable(app, { title, is_communication, rows }) {
 }
 
 /** @param {App} app @param {Api.TimeOverview} found */
-function overview(app, { summary, step }) {
-  if (!step) return notice("The time is not known", summary);
+function overview(app, { summary, step, measured }) {
+  const profiled = measured && measuredSection(app, measured);
+  if (!step) return profiled ? h("div", "sv-padded", profiled) : notice("The time is not known", summary);
   /** @param {string} text */
   const paragraph = (text) => h("p", {}, sentence(app.axes, text));
   const choose = ["For seconds, name the hardware", app.host.live ? [": ", hardwarePicker(app)] : " before saving the page."];
   return h(
     "div",
     "sv-padded sv-time",
-    h("p", "sv-time-summary", step.has_hardware ? sentence(app.axes, summary) : choose),
+    profiled,
+    h("p", "sv-time-summary", step.has_hardware ? [profiled && "Predicted: ", sentence(app.axes, summary)] : choose),
     step.gaps.length > 0 && h("div", "sv-time-gaps", step.gaps.map(paragraph)),
     h("div", "sv-time-figures", step.figures.map(([name, value, tip]) => statistic(name, value, tip))),
     step.timelines.map((drawn) => timeline(app, drawn)),
@@ -49,7 +52,7 @@ function overview(app, { summary, step }) {
       step.mesh && h("section", {}, h("h4", {}, "The mesh on its hosts"), picture(step.mesh)),
     ),
     shadingPicker(app, "Shade Graph and Source by"),
-    step.assumptions.length > 0 && h("div", "sv-time-assumptions", h("h4", {}, step.has_hardware ? "An estimate: nothing has run" : "Counted so"), step.assumptions.map(paragraph)),
+    step.assumptions.length > 0 && h("div", "sv-time-assumptions", h("h4", {}, profiled ? "The prediction assumes" : step.has_hardware ? "An estimate: nothing has run" : "Counted so"), step.assumptions.map(paragraph)),
   );
 }
 

@@ -107,7 +107,8 @@ def sum_then_slice(facts: PartitionedFacts) -> Suspicions:
             yield Suspicion(
                 f"{sentence(op_phrase(op))} gives the whole sum, {COST}, to every device along {axis_list(transfer.axes)}, "
                 f"and {op_phrase(ends[0][1])} uses only a part on each. That sends twice what is needed{assumed}.",
-                "Use `jax.lax.psum_scatter` with `tiled=True`. If the sum leaves the `shard_map`, name the axis in `out_specs`.",
+                "Use `jax.lax.psum_scatter` with `tiled=True`. "
+                "If the sum leaves the `shard_map`, name the axis in `out_specs`.",
                 [op, ends[0][1]],
                 subjects=[op, ends[0][1]],
                 transfers=[transfer],

@@ -4,10 +4,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..._analysis.annotations import is_users_constraint
 from ..._analysis.dataflow import grouped, walk
 from ..._analysis.inlined import Array, Inlined, InlinedOp
-from ..._analysis.phases import is_gradient
 from ..._analysis.primitives import primitive_of
 from ..._compile.change import Change, Site
 from ..._model import Mesh, Op, Sharding, Value
@@ -16,6 +14,7 @@ from ..._parse.attributes.manual import input_shardings
 from ..._report.core import ReportCore
 from ..._xla.overrides import MappedArray
 from ..planner.dimensions import Dimensions
+from ..planner.written import typed_spec
 
 # For each dimension of an array, the names of the mesh axes that split it.
 Spec = tuple[tuple[str, ...], ...]
@@ -116,9 +115,9 @@ class Annotations:
         if not op.stack.own_frames:
             return
         if self._subject.has_explicit_axes:
-            if not self._can_trace or is_gradient(op) or "vmap(" in op.scope or not is_users_constraint(op):
+            if not (self._can_trace and (typed := typed_spec(node))):
                 return
-            site, array = op.stack.own_frames, _as_returned(node)
+            site, array = typed
         elif (found := sites.site_of(op)) and sites.takes_one_spec(found) and primitive_of(op) != "shard_map":
             site, array = found, node.results[0]
         else:
@@ -135,15 +134,16 @@ class Annotations:
         """Adds each of a `shard_map`'s `in_specs` and `out_specs`."""
         site, mesh = node.op.stack.own_frames[:1], self.mesh
         results = [array for array in node.results if not _is_only_saved(array)]
-        sides = (
-            [(a, s, a.shape) for a, s in zip(node.operands, input_shardings(node.op, mesh))] if mesh else []
-        )
-        for array, sharding, size in [*sides, *((a, a.value.sharding, len(a.shape)) for a in results)]:
+        sides: list[tuple[Array, Sharding | None, tuple[int, ...] | int]] = [
+            (a, s, a.shape) for a, s in zip(node.operands, input_shardings(node.op, mesh) if mesh else ())
+        ]
+        sides += [(a, a.value.sharding, len(a.shape)) for a in results]
+        for array, sharding, size in sides:
             if owner := self._add("shard_map", (site, size), array, sharding):
                 owner.sites[site] = size, owner.sharding
 
     def can_split_in_shard_map(self, site: Site, dimension: int, axis: str) -> bool:
-        """Whether a `shard_map` computes the same with one more axis on a dimension: its body must treat that as a batch."""
+        """Whether a `shard_map` computes the same with one more axis on a dimension: its body must not mix along it."""
         inside = (n for n in self.dimensions.factors if n.in_shard_map and site in self._sites_around(n))
         for node in inside:
             factors, arrays = self.dimensions.factors[node], (*node.operands, *node.results)
@@ -214,17 +214,6 @@ def _is_only_saved(array: Array) -> bool:
         return user.is_forward and not (is_stacked and "while/body" in user.scope and "jvp(" in user.scope)
 
     return bool(array.users) and not any(map(is_read, array.users))
-
-
-def _as_returned(constraint: InlinedOp) -> Array:
-    """What the call returns. An `einsum` has its `out_sharding` on a matmul that it then transposes."""
-
-    def following(array: Array) -> Iterator[Array]:
-        own = (user for user in array.users if user.op.stack.own_frames == constraint.op.stack.own_frames)
-        roles = CONSTRAINTS | {"convert", "transpose"}
-        return (user.results[0] for user in own if user.op.role in roles and user.is_forward)
-
-    return [array for array in walk(constraint.results, following) if array.value.sharding][-1]
 
 
 def _respecified(old: Sharding, spec: Spec) -> Sharding:

@@ -32,8 +32,10 @@ _MOST_CAUSES = 4
 _MOST_STEPS = 2
 # With no finding to cure, a change must save this long. In a toy program, splitting nothing is always fastest.
 _LEAST_SECONDS = 50e-6
-# The explorer diagnoses by itself from this share of the step.
-LARGE_GAP = 1 / 4
+# The explorer diagnoses by itself from this share of the step, and this much lost time.
+LARGE_GAP, _NOTICED_SECONDS = 1 / 4, 1e-3
+# In seconds.
+BUDGET = 30.0
 
 
 class _Step(NamedTuple):
@@ -53,13 +55,12 @@ def can_be_tried(report: ReportCore) -> bool:
     )
 
 
-def is_worth_diagnosing(report: ReportCore) -> bool:
-    """Whether the program has a problem that a change may cure, or loses much of a step that is not tiny."""
-    if not can_be_tried(report):
+def has_large_gap(report: ReportCore) -> bool:
+    """Whether the program does not fit its hardware, or loses much of a step that is not tiny."""
+    if not (can_be_tried(report) and report.estimate.seconds):
         return False
     lost = lost_share(report)
-    is_slow = lost >= LARGE_GAP and lost * (report.estimate.seconds or 0) >= _LEAST_SECONDS
-    return is_slow or any(found.severity == "problem" and _is_curable(found) for found in report.findings)
+    return report.costs.is_over or (lost >= LARGE_GAP and lost * report.estimate.seconds >= _NOTICED_SECONDS)
 
 
 def _is_curable(finding: Finding) -> bool:
@@ -141,6 +142,8 @@ class Diagnosis:
         self._places: set[Source] = set()
         # The last fix has the changes of all.
         self.fixes: list[Fix] = []
+        # The findings that have those fixes.
+        self.cured: list[Finding] = []
 
     @property
     def trials(self) -> int:
@@ -175,9 +178,8 @@ class Diagnosis:
         progress("Looking for the place in your source", min(1, clock.elapsed / clock.seconds))
         explained = {finding for cause in self._causes for finding in cause.cured}
         rest = [self._not_cured(finding) for finding in report.findings if finding not in explained]
-        return sorted(
-            [*map(self._finding, self._causes), *rest], key=lambda found: found.severity != "problem"
-        )
+        self.cured = list(map(self._finding, self._causes))
+        return sorted([*self.cured, *rest], key=lambda found: found.severity != "problem")
 
     def _next_step(self, current: ReportCore, tick: Callable[[int], None]) -> _Step | None:
         """The change that helps a program most, if it has much to gain."""

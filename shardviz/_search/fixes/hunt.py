@@ -8,7 +8,7 @@ from ..._analysis.rules import Finding
 from ..._compile.change import Change
 from ..._compile.stage import Stage
 from ..._report.core import ReportCore
-from ..._report.costs import NOTICEABLE, Costs
+from ..._report.costs import Costs
 from ..._xla.worker import WorkerKilled
 from ..trials import Clock, Trial, run_trials
 from .annotations import Annotations

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ..._analysis.inlined import Array
+from ..._compile.change import Site
 from ..._lazy import remembered
 from .annotations import Annotation, Annotations, Spec
 from .gap import Item
@@ -126,9 +127,9 @@ class Moves:
         return True
 
     @remembered
-    def _can_split(self, site: tuple[object, ...], dimension: int, axis: str) -> bool:
+    def _can_split(self, site: Site, dimension: int, axis: str) -> bool:
         """Remembers what is slow to ask."""
-        return self._annotations.can_split_in_shard_map(site, dimension, axis)  # type: ignore[arg-type]
+        return self._annotations.can_split_in_shard_map(site, dimension, axis)
 
     @remembered
     def _other_specs(self, one: Annotation) -> list[Spec]:

@@ -1,4 +1,4 @@
-"""Notes each `PartitionSpec` that a script makes. Equal ones are one object, so only their making says where they came from."""
+"""Notes each `PartitionSpec` that a script makes. Equal ones are one object, so only their making tells them apart."""
 
 import inspect
 import sys
@@ -25,7 +25,7 @@ class Making(NamedTuple):
 
     entries: tuple[tuple[str, ...], ...]
     # The number of arguments that it got.
-    count: int
+    length: int
     # The user's own calls that led to it, innermost first, each with whether it lists those arguments as its last.
     calls: tuple[tuple[Frame, bool], ...]
     # What the functions on the way held: sequences with a name for each dimension, shapes, and short strings.

@@ -105,8 +105,9 @@ class Patch:
 def _diff(old: str, new: str, before: str, after: str, context: int = 3) -> str:
     """A unified diff that keeps each line's own ending, as `git apply` wants it."""
     # A tab ends a name that has spaces.
-    names = (name + "\t" * (" " in name) for name in (before, after))
-    lines = difflib.unified_diff(*(re.findall(r".*\n|.+", text) for text in (old, new)), *names, n=context)  # type: ignore[misc]
+    before, after = (name + "\t" * (" " in name) for name in (before, after))
+    old_lines, new_lines = (re.findall(r".*\n|.+", text) for text in (old, new))
+    lines = difflib.unified_diff(old_lines, new_lines, before, after, n=context)
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )

@@ -66,9 +66,9 @@ class _Patcher:
 
     def find(self) -> Patch:
         base, change = self._base, self._changed.change
-        places = SpecPlaces(
-            self._documents, self._as_written.makings, change.mesh or base.given.mesh, self._shared
-        )  # type: ignore[arg-type]
+        if (mesh := change.mesh or base.given.mesh) is None:
+            raise NoPatch("There is no patch, because the program has no mesh.")
+        places = SpecPlaces(self._documents, self._as_written.makings, mesh, self._shared)
         wishes = wishes_of(change, base)
         options = [*map(places.options, wishes), *other_options(change, base, self._documents)]
         why = (

@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -53,7 +53,8 @@ class _Rerun:
         request, run_dry = self._request, dry.run_dry
         start.simulate(request.devices, request.hardware)
         sys.addaudithook(self._audit)
-        with Patches() as patches, nullcontext({}) if request.texts else noting_makings() as makings:
+        noting: AbstractContextManager[Any] = nullcontext({}) if request.texts else noting_makings()
+        with Patches() as patches, noting as makings:
             # Most reruns compile nothing.
             patches.replace(Worker, "warm_up", lambda _: None)
             patches.replace(start, "on_subject", self._note)

@@ -104,7 +104,7 @@ class SpecPlaces:
         by_locals = _PARTLY_NAMED * bool(making.words.intersection(wish.path[:2])) + _SHAPED * (
             wish.shape in making.shapes
         )
-        return by_place + by_locals + 0.5 * bool(wish.shape and making.count == len(wish.shape))
+        return by_place + by_locals + 0.5 * bool(wish.shape and making.length == len(wish.shape))
 
     @remembered
     def _affinity(self, piece: Piece, wish: Wish) -> float:
@@ -154,11 +154,11 @@ class SpecPlaces:
                 assert call.items is not None
                 if (
                     any(isinstance(item.node, ast.Starred) for item in call.items)
-                    or len(call.items) < making.count
+                    or len(call.items) < making.length
                 ):
                     spread = (spread or set()) | call.words
                     continue
-                items = call.items[len(call.items) - making.count :]
+                items = call.items[len(call.items) - making.length :]
                 names = {
                     d: items[d].words
                     for d, _, _ in changed
@@ -170,7 +170,7 @@ class SpecPlaces:
         for names_of_dimensions in making.names:
             given = {d: {name} for d, name in enumerate(names_of_dimensions) if name}
             yield from self._by_rules(
-                changed, given, affinity - 0.5 * (len(names_of_dimensions) != making.count)
+                changed, given, affinity - 0.5 * (len(names_of_dimensions) != making.length)
             )
         for piece in self._sequences.get(old, ()) if spread is not None else ():
             key = next((each.key for each in piece.outward() if each.key), "")

@@ -65,11 +65,11 @@ def _bears_on(statement: ast.stmt, needed: set[str]) -> bool:
             names = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
             if names & (needed | {"*"}) or getattr(node, "module", "") == "__future__":
                 return True
-        elif (isinstance(node, _DEFINITIONS) and node.name in needed) or (
-            isinstance(getattr(node, "ctx", None), ast.Store) and _root(node) in needed
+        elif (
+            (isinstance(node, _DEFINITIONS) and node.name in needed)
+            or (isinstance(getattr(node, "ctx", None), ast.Store) and _root(node) in needed)
+            or (isinstance(node, ast.Expr) and _owner_of_call(node.value) in needed)
         ):
-            return True
-        elif isinstance(node, ast.Expr) and _owner_of_call(node.value) in needed:
             return True
     return False
 

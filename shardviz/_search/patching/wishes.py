@@ -44,7 +44,7 @@ def wishes_of(change: Change, base: Subject) -> list[Wish]:
         wishes.append(Wish((old,), entries_of(change.shardings[value.name]), path, value.shape))
     for site, new in change.constraints.items():
         olds = tuple(map(entries_of, base.sites.written_at(site)))
-        wishes.append(Wish(olds, new and entries_of(new), site=site))
+        wishes.append(Wish(olds, entries_of(new) if new else None, site=site))
     for site, arrays in change.mapped.items():
         wishes += [Wish((entries_of(old),), entries_of(new), site=site) for (_, old), new in arrays.items()]
     return [wish for wish in dict.fromkeys(wishes) if wish.olds != (wish.new,)]

@@ -1,6 +1,5 @@
 """Makes a `Change` of a layout: the specs of arguments and results, and the constraints that hold the compiler to it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,11 +9,13 @@ from ..._analysis.inlined import Array, InlinedOp
 from ..._compile.change import Change, Site, on_mesh
 from ..._model import Axis, Frame, Mesh, Sharding
 from ..._model.mesh import ways
+from ..._model.roles import CONSTRAINTS
 from ..._report.subject import Subject
-from ..._words import clipped, listed
 from .dimensions import HEAVY
 from .layouts import Layout
+from .names import LayoutNames
 from .rough_cost import CostModel, Strategy, is_stored
+from .written import typed_spec
 
 # An argument this many times smaller than the largest is not worth gathering for each use.
 _NEGLIGIBLE = 200
@@ -45,8 +46,9 @@ class Proposer:
     ) -> None:
         self._model, self._dimensions = model, model.dimensions
         self._current, self._earlier = current, subject.change
-        # On Explicit axes, results and constraints follow from the arguments.
-        self._arguments_only = subject.has_explicit_axes
+        # On Explicit axes the results follow from the types, and no constraint can be added.
+        self._is_explicit = subject.has_explicit_axes
+        self._names = LayoutNames(self._dimensions)
         graph = self._graph = model.dimensions.graph
         self._inputs = list(zip(graph.program.inputs, graph.inputs))
         self._outputs = list(zip(graph.program.outputs, graph.outputs))
@@ -76,6 +78,7 @@ class Proposer:
             is_constraint = node.scope.endswith("sharding_constraint") and not node.in_shard_map
             if is_constraint and (site := subject.sites.site_of(node.op)):
                 self._constraints[site].append(node)
+        self._typed = list(filter(None, map(typed_spec, graph.nodes))) if self._is_explicit else []
         self._written = {node for nodes in self._constraints.values() for node in nodes}
 
     def propose(self, layout: Layout, mesh: Mesh) -> Proposal | None:
@@ -87,9 +90,13 @@ class Proposer:
                 return None
         if layout.keeps_specs:
             return Proposal(f"{_split_axes(mesh)}, with your specs", Change(specs, mesh=mesh), layout)
-        name = "; ".join(self._in_words(axis, strategy) for axis, strategy in axes)
-        if self._arguments_only:
-            return Proposal(name, Change(specs, mesh=mesh), layout)
+        name = self._names.of(axes)
+        if self._is_explicit:
+            typed = {
+                site: Sharding.over(mesh, self._split(array, axes, _maker(array)))
+                for site, array in self._typed
+            }
+            return Proposal(name, Change(specs, typed, mesh=mesh), layout)
         # What an earlier fix or search added was meant for another layout.
         wrapped = dict.fromkeys(self._earlier.wrapped) | self._added(mesh, axes)
         return Proposal(name, Change(specs, self._changed(mesh, axes), wrapped, mesh=mesh), layout)
@@ -97,7 +104,7 @@ class Proposer:
     def _specs(self, mesh: Mesh, axes: list[tuple[Axis, Strategy]], keep: bool) -> dict[str, Sharding]:
         """The spec of each argument and result. With `keep`, the arguments keep those that they have."""
         specs: dict[str, Sharding] = {}
-        for value, array in (*self._inputs, *([] if self._arguments_only else self._outputs)):
+        for value, array in (*self._inputs, *([] if self._is_explicit else self._outputs)):
             name = value.name
             if name not in self._current:
                 continue
@@ -177,24 +184,10 @@ class Proposer:
         wanted = {Sharding.over(mesh, self._split(value, axes, _maker(value))) for value in expression.values}
         return wanted.pop() if len(wanted) == 1 else None
 
-    def _in_words(self, axis: Axis, strategy: Strategy) -> str:
-        """Such as "model=4 splits q (dim 1) and up (dim 1)"."""
-        parts = [self._dimension_name(number) for number in strategy.dimensions]
-        parts += {"none": [], "state": ["the state"], "all": ["the weights"]}[strategy.storage]
-        return f"{axis.name}={axis.size} splits {listed(parts, 5) or 'nothing'}"
-
-    def _dimension_name(self, number: int) -> str:
-        """What to call a dimension: by the largest argument that has it."""
-        having = [(value, array) for value, array in self._inputs if number in self._dimensions.of(array)]
-        if not having:
-            return f"a dimension of {self._dimensions.sizes[number]}"
-        value, array = max(having, key=lambda pair: pair[0].type.bytes() or 0)
-        return f"{_short_name(value.name)} (dim {self._dimensions.of(array).index(number)})"
-
 
 def _maker(array: Array) -> InlinedOp | None:
     """The heavy op whose result this is, perhaps transposed or cast."""
-    while array.producer and array.producer.op.role in ("transpose", "convert", "reshape"):
+    while array.producer and array.producer.op.role in {"transpose", "convert", "reshape", *CONSTRAINTS}:
         array = array.producer.operands[0]
     return array.producer if array.producer and array.producer.op.role in HEAVY else None
 
@@ -202,9 +195,3 @@ def _maker(array: Array) -> InlinedOp | None:
 def _split_axes(mesh: Mesh) -> str:
     """The axes with more than one device, such as "data=2 × model=4"."""
     return " × ".join(f"{name}={size}" for name, size in mesh.axes if size > 1)
-
-
-def _short_name(name: str) -> str:
-    """The last part of a path that says something: `up` for `params['layers'][0]['up']['kernel']`."""
-    words = [word for word in re.findall(r"[^\W\d]\w*", name) if word not in ("kernel", "value", "weight")]
-    return clipped(words[-1] if words else name, 24)

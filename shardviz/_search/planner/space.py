@@ -139,8 +139,8 @@ class Space:
             notes.append("A shard_map is traced for its mesh and its specs, so those stayed as they are.")
         if self._is_explicit:
             notes.append(
-                "On Explicit axes a sharding is part of the type, so only the arguments and the mesh's shape "
-                "were varied, and JAX may refuse some plans. With Auto axes the search can add constraints."
+                "On Explicit axes the mesh's shape, the arguments and the `out_sharding`s and `reshard`s that you wrote "
+                "were varied. JAX refuses a plan that needs another of those. On Auto axes it can add constraints."
             )
         return [
             *notes,

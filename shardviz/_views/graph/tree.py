@@ -16,7 +16,6 @@ from ..._model.roles import CONTAINERS, FILLERS
 from ..._parse.lineage import original_position
 from ..._words import counted
 from .layers import by_layer
-from .layers import layer_name as layer_name
 from .node import TreeNode, with_inner_ops
 from .paths import Level, Paths, function_name
 from .plumbing import loop_plumbing

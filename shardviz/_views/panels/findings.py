@@ -4,11 +4,13 @@ from msgspec import Struct
 
 from ..._analysis.rules import Finding
 from ..._compile.stage import Stage
+from ..._search.fixes.fix import Fix
 from ..._words import byte_size
 from ..protocol import Answer, Hyperlink, endpoint
 from ..report_view import ReportView
 from ..selection import CodeLine
 from .panel import Panel
+from .shown_change import ShownChange, written
 
 # Those that the progress bar has a mark for.
 _SHOWN_STAGES = (Stage.PROPAGATED, Stage.PARTITIONED, Stage.OPTIMIZED, Stage.FINISHED)
@@ -16,7 +18,9 @@ _MOST_VALUES = 4
 
 
 class FindingCard(Answer):
-    def __init__(self, finding: Finding, view: ReportView) -> None:
+    """`has_fix` says that its fix is known already."""
+
+    def __init__(self, finding: Finding, view: ReportView, has_fix: bool = False) -> None:
         named = {value.name: value for value in (*view.report.program.inputs, *view.report.program.outputs)}
         self.select: Hyperlink = view.identify(finding)
         self.severity: str = finding.severity
@@ -24,6 +28,7 @@ class FindingCard(Answer):
         self.message: str = finding.message
         self.advice: str = finding.advice
         self.fixable: bool = view.report.stages.lowering is not None
+        self.has_fix: bool = has_fix
         self.cost: str = byte_size(finding.cost)
         self.places: list[CodeLine] = list(map(view.place, finding.sources))
         self.values: list[tuple[str, Hyperlink]] = [
@@ -50,7 +55,7 @@ class FindingList(Answer):
 
 
 class ConfirmedFix(Struct):
-    text: str
+    change: ShownChange
     effect: str
     basis: str
     report: int
@@ -84,12 +89,24 @@ class FindingsPanel(Panel):
     @endpoint
     def fix(self, selection: str) -> ConfirmedFix | None:
         """Looks for a finding's fix, which takes several compiles. None if the compiler confirms none."""
-        finding = self._view.selections.resolve(selection)
-        fix = finding.fix if isinstance(finding, Finding) else None
-        if fix is None:
+        if (fix := self._fix_of(selection)) is None:
             return None
-        basis = "The compiler confirmed it." + " The time is an estimate." * bool(fix.core.hardware)
-        return ConfirmedFix(fix.text, fix.effect, basis, self._view.session.adopt(fix.core))
+        patch = fix.patched.patch()
+        basis = "The patched code was traced and compiled." if patch else "The compiler confirmed it."
+        basis += " The time is an estimate." * bool(fix.core.hardware)
+        change = ShownChange(patch, fix.text, fix.patched.why_not)
+        return ConfirmedFix(change, fix.effect, basis, self._view.session.adopt(fix.core))
+
+    @endpoint
+    def write(self, selection: str) -> str:
+        """Writes the patch of a finding's fix."""
+        fix = self._fix_of(selection)
+        return written(fix.patched.patch() if fix else None)
+
+    def _fix_of(self, selection: str) -> Fix | None:
+        """The fix of the selected finding."""
+        finding = self._view.selections.resolve(selection)
+        return finding.fix if isinstance(finding, Finding) else None
 
 
 def _successor(early: Finding, final: list[Finding]) -> Finding | None:

@@ -1,15 +1,18 @@
 """The header, and what the explorer needs once the compile is over."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
 from ..._analysis.cost.memory import Memory
 from ..._compile.hardware import known_names
 from ..._model.source import with_cell_names
+from ..._profile.observations import headline
 from ..._report.changes import ChangedFigure, Changes
 from ..._report.core import ReportCore
 from ..._report.summary import title_of
+from ..._search.printing.code import as_code
 from ..._words import byte_size, counted, duration
 from ..premises import Premise, premises
 from ..protocol import Answer, Tone, endpoint, saved_endpoint
@@ -38,6 +41,7 @@ class Header(Answer):
         self.inputs: str | None = byte_size(report.input_bytes) if program.inputs else None
         self.warnings: list[str] = list(map(with_cell_names, report.warnings_so_far))
         self.ready: bool = view.is_ready
+        self.has_profile: bool = report.measured is not None
         self.has_job: bool = report.job is not None
 
 
@@ -74,6 +78,9 @@ class WhatIfOutcome(Answer):
     def __init__(self, view: ReportView, parent: ReportCore, changes: Changes) -> None:
         self.parent: int = view.session.adopt(parent)
         self.premises: list[Premise] = premises(view.report)
+        change = view.report.change
+        # Specs alone would give another program where the mesh or a constraint has changed too.
+        self.has_only_specs: bool = not replace(change, shardings={})
         self.chained: bool = parent.origin is not None
         self.resharded: int = len(changes.shardings)
         self.shardings: list[tuple[str, str, str]] = [(n, *pair) for n, pair in changes.shardings.items()][
@@ -110,6 +117,13 @@ class OverviewPanel(Panel):
         return FinalResults(self._view)
 
     @endpoint
+    def code(self) -> str:
+        """All that a what-if has changed, as code."""
+        report = self._report
+        assert report.subject
+        return as_code(report.change, report.subject, report.hardware)
+
+    @endpoint
     def figures(self) -> list[HeaderFigure]:
         return _figures(self._report)
 
@@ -117,6 +131,9 @@ class OverviewPanel(Panel):
 def _figures(report: ReportCore) -> list[HeaderFigure]:
     """The header's figures."""
     estimate, memory, figures = report.estimate, report.memory, []
+    if report.measured:
+        tip = f"One call takes {headline(report.measured)}."
+        figures.append(HeaderFigure("measured", duration(report.measured.profile.seconds), tip, "Time"))
     if estimate.seconds is not None:
         tip = "\n".join(
             [f"The step takes {estimate.headline}.", estimate.summary, *estimate.assumptions]

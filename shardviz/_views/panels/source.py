@@ -24,18 +24,19 @@ _WHOLE_FILE = 60
 
 
 class SourceLine(Answer):
-    """A line as runs of text, each with its style. Only a line that made ops can be selected."""
+    """A line as runs of text, each with its style. Only a line that made ops, or is a cause, can be selected."""
 
     def __init__(self, source: Source, runs: list[tuple[str, str]], view: ReportView) -> None:
         report, ops = view.report, view.links.ops_by_line.get(source, [])
-        collectives, findings = (report.collectives, report.findings) if ops and view.is_ready else ([], [])
+        collectives = report.collectives if ops and view.is_ready else []
+        findings = view.selections.diagnosed or (report.findings if ops and view.is_ready else [])
         self.number: int = source.line
         self.runs: list[tuple[str, str]] = runs
-        self.select: Hyperlink | None = view.identify(source) if ops else None
         self.ops: list[int] = [op.index for op in ops]
         self.types: list[Runs] = [*map(type_runs, line_values(report.program, ops)[:2])] if ops else []
         self.collectives: int = sum(c.sources[:1] == (source,) for c in collectives)
         self.findings: list[str] = [finding.severity for finding in findings if source in finding.sources]
+        self.select: Hyperlink | None = view.identify(source) if ops or self.findings else None
 
 
 class SourceListing(Answer):
@@ -69,5 +70,7 @@ def _highlighted(lines: list[str]) -> list[list[tuple[str, str]]]:
 class SourcePanel(Panel):
     @saved_endpoint
     def files(self) -> list[SourceListing]:
-        by_file = grouped(self._view.links.ops_by_line, lambda source: source.file)
+        # A spec may stand in a table of rules or in a config, where no op is made.
+        causes = (source for finding in self._view.selections.diagnosed for source in finding.sources)
+        by_file = grouped([*self._view.links.ops_by_line, *causes], lambda source: source.file)
         return [SourceListing(file, sources, self._view) for file, sources in by_file.items()]

@@ -2,7 +2,6 @@
 
 from ..._analysis.dataflow import grouped
 from ..._profile.profile import Event, Profile
-from ..._run.results import Result
 from ..._words import duration, time_unit
 from ..charts import Figure, figure, label
 from ..palette import Palette
@@ -12,16 +11,15 @@ _MOST_EVENTS = 4000
 _MOST_DEVICES = 32
 
 
-def timeline(result: Result, profile: Profile, palette: Palette) -> Figure:
+def timeline(profile: Profile, palette: Palette) -> Figure:
     devices = list(profile.devices)[:_MOST_DEVICES]
     rows = {device: row for row, device in enumerate(devices)}
     events = [event for event in profile.events if event.device in rows]
     span = max(event.start + event.seconds for event in events)
     scale, unit = time_unit(span)
-    axes_of = {c.name.lstrip("%"): c.axes for c in (result.core.collectives if result.core else ())}
     kinds: dict[tuple[str, ...] | None, list[Event]] = {None: []}
     for event in _coarsened(events, span) if len(events) > _MOST_EVENTS else events:
-        kinds.setdefault(axes_of.get(event.op, ()) if event.collective else None, []).append(event)
+        kinds.setdefault(profile.axes.get(event.op, ()) if event.collective else None, []).append(event)
     data = [
         {
             "type": "bar",

@@ -200,7 +200,7 @@ class ComparisonView:
         result, profile = self._results[number], None
         own = result if result is self._own else None
         if result.profile and result.profile.events:
-            chart = timeline(result, result.profile, self._palette)
+            chart = timeline(result.profile, self._palette)
             profile = ProfileDetails(result.profile, chart, lambda thing: self._select(thing, own))
         return VariantDetails(result, self._comparison.baseline, profile, own is not None)
 

@@ -12,6 +12,7 @@ from ..._search.ranking import Ranking, candidates_to_compare
 from ..._search.summary import EARLY_NOTE, ties
 from ..charts import Figure
 from ..palette import Palette
+from ..panels.shown_change import ShownChange, written
 from ..protocol import Answer, endpoint
 from ..run.view import ComparisonOverview, ComparisonView, VariantDetails
 from .chart import ranking_svg
@@ -51,6 +52,7 @@ class RankingRow(Answer):
         self.number: int = number
         self.name: str = candidate.name
         self.marks: list[str] = [mark for mark, applies in marks.items() if applies]
+        self.can_be_patched: bool = candidate.can_be_patched
         self.error: str = "" if report else with_cell_names(candidate.error or "")[:600]
         self.figures: CandidateFigures | None = CandidateFigures(report, early) if report else None
 
@@ -85,6 +87,16 @@ class RankingView:
     @endpoint
     def code(self, number: int) -> str:
         return self.ranking[number].text
+
+    @endpoint
+    def patch(self, number: int) -> ShownChange:
+        """Looks for a plan's patch, which runs the user's code again."""
+        candidate = self.ranking[number]
+        return ShownChange(candidate.confirmed_patch, candidate.text, candidate.why_no_patch)
+
+    @endpoint
+    def write(self, number: int) -> str:
+        return written(self.ranking[number].confirmed_patch)
 
     @endpoint
     def problems(self, number: int) -> list[str]:

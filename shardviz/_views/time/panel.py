@@ -12,6 +12,7 @@ from ..panels.panel import Ask, Panel
 from ..pictures.mesh import hosts_picture
 from ..protocol import Answer, endpoint, saved_endpoint
 from ..report_view import ReportView
+from .measured import MeasuredTime
 from .timeline import StepTimeline, Timelines
 from .totals import TotalsTable, totals
 
@@ -35,6 +36,7 @@ class TimeOverview(Struct):
 
     summary: str
     step: StepTime | None
+    measured: MeasuredTime | None
 
 
 class Shading(Struct):
@@ -53,17 +55,27 @@ class TimePanel(Panel):
     def save_more(self, ask: Ask) -> Iterator[None]:
         ask("time.shading", by="time")
         ask("time.shading", by="memory")
+        if self._report.measured:
+            ask("time.shading", by="measured")
         yield
 
     @saved_endpoint
     def overview(self) -> TimeOverview:
         """Everything that the tab shows."""
-        step = self._report.analysis.cost
-        return TimeOverview(self._report.estimate.summary, StepTime(step, self._view) if step else None)
+        report, view = self._report, self._view
+        step, measured = report.analysis.cost, report.measured
+        return TimeOverview(
+            report.estimate.summary,
+            StepTime(step, view) if step else None,
+            MeasuredTime(measured, view) if measured else None,
+        )
 
     @endpoint
-    def shading(self, by: Literal["time", "memory"]) -> Shading:
-        analysis = self._report.analysis
+    def shading(self, by: Literal["time", "memory", "measured"]) -> Shading:
+        analysis, measured = self._report.analysis, self._report.measured
+        if by == "measured":
+            times = {op.index: cost.seconds for op, cost in measured.by_op.items() if op} if measured else {}
+            return Shading("measured time", "seconds", times)
         if by == "memory":
             sizes = {op.index: size for op, size in analysis.memory.bytes_by_op.items() if size}
             return Shading("memory at the peak", "bytes", sizes)

@@ -1,6 +1,6 @@
 """The cost of a call, added up by phase, scope, line and mesh axis."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from ..._analysis.collectives import Collective
@@ -10,12 +10,12 @@ from ..._analysis.dataflow import grouped
 from ..._model import Op
 from ..._model.scopes import RECOMPUTED, named_scopes
 from ..._words import byte_size, duration, metric
+from ..graph.layers import layer_name
 from ..graph.phases import marked_phase
-from ..graph.tree import layer_name
 from ..protocol import Answer, Hyperlink, Identify
 from ..source_text import code_at, place_label
 
-_MOST_ROWS = 7
+MOST_ROWS = 7
 _UNTRACED = "not traced to an op"
 # A row's name, what a click on it selects, and more to say of it.
 Member = tuple[str, Any, str]
@@ -65,9 +65,9 @@ class TotalsTable(Answer):
             for alike in grouped(members, lambda pair: pair[0][0]).values()
         ]
         rows = sorted((row for row in rows if measure.of(row[1])), key=lambda row: -measure.of(row[1]))
-        if len(rows) > _MOST_ROWS:
-            rest = summed(cost for _, cost in rows[_MOST_ROWS - 1 :])
-            rows[_MOST_ROWS - 1 :] = [((f"{len(rows) - _MOST_ROWS + 1} others", None, ""), rest)]
+        if len(rows) > MOST_ROWS:
+            rest = summed(cost for _, cost in rows[MOST_ROWS - 1 :])
+            rows[MOST_ROWS - 1 :] = [((f"{len(rows) - MOST_ROWS + 1} others", None, ""), rest)]
         most = max((measure.of(cost) for _, cost in rows), default=1)
         self.title: str = title
         self.is_communication: bool = measure.is_communication
@@ -78,19 +78,29 @@ def totals(step: StepCost, identify: Identify) -> list[TotalsTable]:
     """Returns the tables that tell something: a program with no gradient has no phases, for example."""
     is_timed = step.network is not None
 
-    def by_op(title: str, member: Callable[[Op | None], Member]) -> TotalsTable:
-        members = ((member(op), cost) for op, cost in step.by_op.items())
-        return TotalsTable(title, members, _Measure(is_timed), identify)
-
-    by_axis = TotalsTable("By mesh axis", _by_axis(step), _Measure(is_timed, is_communication=True), identify)
-    tables = [by_op("By line", _line), by_axis]
-    if any(op and marked_phase(op) for op in step.by_op):
-        tables.append(by_op("By phase", lambda op: (_phase(op) if op else _UNTRACED, op, "")))
-    if any(op and _scope(op) for op in step.by_op):
-        tables.append(
-            by_op("By scope", lambda op: (_scope(op) or "in no scope" if op else _UNTRACED, op, ""))
+    tables = [
+        TotalsTable(
+            title, ((member(op), cost) for op, cost in step.by_op.items()), _Measure(is_timed), identify
         )
+        for title, member in op_groupings(step.by_op).items()
+    ]
+    tables.insert(1, TotalsTable("By mesh axis", _by_axis(step), _Measure(is_timed, True), identify))
     return [table for table in tables if table.rows]
+
+
+def op_groupings(ops: Collection[Op | None]) -> dict[str, Callable[[Op | None], Member]]:
+    """The title of each table that suits these ops, with what gives an op's row in it."""
+    groupings: dict[str, Callable[[Op | None], Member]] = {"By line": _line}
+    if any(op and marked_phase(op) for op in ops):
+        groupings["By phase"] = lambda op: (_phase(op) if op else _UNTRACED, op, "")
+    if any(op and _scope(op) for op in ops):
+        groupings["By scope"] = lambda op: (_scope(op) or "in no scope" if op else _UNTRACED, op, "")
+    return groupings
+
+
+def axis_member(collective: Collective, note: str = "") -> Member:
+    """A collective's row in the table of mesh axes."""
+    return " × ".join(f"`{axis}`" for axis in collective.axes) or "unnamed", collective, note
 
 
 def _line(op: Op | None) -> Member:
@@ -113,6 +123,5 @@ def _scope(op: Op) -> str:
 def _by_axis(step: StepCost) -> Iterable[tuple[Member, Cost]]:
     """Each collective's row in the table of mesh axes, and its cost."""
     for collective, cost in step.by_collective.items():
-        name = " × ".join(f"`{axis}`" for axis in collective.axes) or "unnamed"
         link = step.network.route(run_as(collective), collective.groups).link if step.network else ""
-        yield (name, collective, link and f"over {link}"), cost
+        yield axis_member(collective, link and f"over {link}"), cost

@@ -1,0 +1,105 @@
+"""Names a layout as engineers do, such as "FSDP 16, tensor parallel 4", by what its axes split in the program's matmuls."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ..._analysis.dataflow import walk
+from ..._analysis.inlined import Array
+from ..._model import Axis
+from ..._model.roles import MARKERS, MATMULS, RELABELS
+from ..._words import clipped, listed
+from .dimensions import Dimensions
+from .rough_cost import Strategy
+
+_STORED = {"state": "ZeRO-1", "all": "FSDP"}
+
+
+class LayoutNames:
+    """Knows what part each of a program's dimensions plays."""
+
+    def __init__(self, dimensions: Dimensions) -> None:
+        self._dimensions, graph = dimensions, dimensions.graph
+        self._inputs = list(zip(graph.program.inputs, graph.inputs))
+        matmuls = [node for node in dimensions.factors if node.op.role in MATMULS and node.is_forward]
+        kept: Counter[int | None] = Counter()
+        # Those along which each slice of an argument meets its own slice of the other operand, as experts do.
+        self._paired: set[int | None] = set()
+        arguments = set(graph.inputs)
+        for node in matmuls:
+            result = set(dimensions.of(node.results[0]))
+            kept.update(result)
+            if any(arguments.intersection(walk([array], _before)) for array in node.operands[:2]):
+                self._paired |= result.intersection(*map(dimensions.of, node.operands[:2]))
+        state = (graph.inputs[position] for position in dimensions.state.values())
+        of_state = {number for array in state for number in dimensions.of(array)}
+        # A batch goes through every matmul, or with experts most, and no state that is trained has it.
+        self._batches = {
+            number
+            for number, count in kept.items()
+            if count == len(matmuls) or (of_state and number not in of_state and 2 * count > len(matmuls))
+        }
+        self._leading = {dimensions.of(array)[0] for array in graph.inputs if array.shape}
+        self._has_matmuls = bool(matmuls)
+
+    def of(self, axes: Sequence[tuple[Axis, Strategy]]) -> str:
+        """The kinds of parallelism with their sizes, and then the mesh axes with what they split."""
+        sizes: dict[str, int] = {}
+        for axis, strategy in axes:
+            kind = self._kind(strategy)
+            sizes[kind] = sizes.get(kind, 1) * axis.size
+        kinds = ", ".join(f"{kind} {size}" for kind, size in sizes.items())
+        return f"{kinds} ({', '.join(self._detail(*pair) for pair in axes)})"
+
+    def _kind(self, strategy: Strategy) -> str:
+        """What one axis does."""
+        own, stored = strategy.dimensions, _STORED.get(strategy.storage)
+        if not own:
+            return (
+                "weights stored over"
+                if strategy.storage == "all"
+                else "state stored over"
+                if stored
+                else "idle"
+            )
+        if self._is_batch(strategy):
+            return stored or "data parallel"
+        if not self._has_matmuls:
+            kind = "split"
+        elif self._batches.issuperset(own):
+            kind = "sequence parallel"
+        elif self._batches.intersection(own) and self._paired.intersection(own) - self._batches:
+            kind = "expert parallel"
+        else:
+            kind = "tensor parallel"
+        return f"{kind} with {stored}" if stored else kind
+
+    def _is_batch(self, strategy: Strategy) -> bool:
+        """Whether it splits just the batch, which comes first in the argument that has it."""
+        return bool(strategy.dimensions) and (self._batches & self._leading).issuperset(strategy.dimensions)
+
+    def _detail(self, axis: Axis, strategy: Strategy) -> str:
+        """Such as "model=4 on dim 1 of q and dim 1 of up"."""
+        parts = [] if self._is_batch(strategy) else list(map(self._dimension_name, strategy.dimensions))
+        return f"{axis.name}={axis.size}" + f" on {listed(parts, 4)}" * bool(parts)
+
+    def _dimension_name(self, number: int) -> str:
+        """What to call a dimension: by the largest argument that has it."""
+        having = [(value, array) for value, array in self._inputs if number in self._dimensions.of(array)]
+        if not having:
+            return f"a dimension of {self._dimensions.sizes[number]}"
+        value, array = max(having, key=lambda pair: pair[0].type.bytes() or 0)
+        return f"dim {self._dimensions.of(array).index(number)} of {_short_name(value.name)}"
+
+
+def _before(array: Array) -> Iterable[Array]:
+    """What an array is a copy, a cast or a slice of."""
+    node = array.producer
+    is_same = node and node.op.role in RELABELS | MARKERS | {"convert", "dynamic-slice", "slice"}
+    return [*array.sources, *(node.operands[:1] if node and is_same else ())] if not node or is_same else ()
+
+
+def _short_name(name: str) -> str:
+    """The last part of a path that says something: `up` for `params['layers'][0]['up']['kernel']`."""
+    words = [word for word in re.findall(r"[^\W\d]\w*", name) if word not in ("kernel", "value", "weight")]
+    return clipped(words[-1] if words else name, 24)

@@ -33,6 +33,8 @@ for name in sys.argv[1:] or [
     "search",
     "dry_run",
     "profiles",
+    "diagnosis",
+    "patches",
 ]:
     # Otherwise one group would pay for freeing the reports of the group before it.
     gc.collect()

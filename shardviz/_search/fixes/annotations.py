@@ -162,8 +162,8 @@ class Annotations:
 
     @staticmethod
     def _sites_around(node: InlinedOp) -> Iterator[Site]:
-        """The sites of the `shard_map`s that a node is in."""
-        around = walk([node], lambda inner: [inner.parent])
+        """The sites of the forward `shard_map`s that a node is in. An op in a body does not know its own phase."""
+        around = (outer for outer in walk([node], lambda inner: [inner.parent]) if outer.is_forward)
         return (outer.op.stack.own_frames[:1] for outer in around if outer.op.role == "manual-computation")
 
     def change(self, specs: Mapping[Annotation, Spec | None]) -> Change:

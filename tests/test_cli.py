@@ -27,7 +27,8 @@ def test_check_tells_a_problem_from_none_and_from_not_knowing(saved):
     assert (run(saved("build")).exit_code, run(saved("build"), "--check").exit_code) == (0, 1)
     assert "top_k" in run(saved("build")).stdout
     assert run(saved("build_fixed"), "--check").exit_code == 0
-    assert run(saved("build", compiled=True), "--check").exit_code == 3
+    assert run(saved("build", compiled=True), "--check").exit_code == 1
+    assert run(saved("build_fixed", compiled=True), "--check").exit_code == 3
 
 
 def test_check_covers_every_sharded_module(tmp_path):

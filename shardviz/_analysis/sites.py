@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from .._compile.change import Change, Site
+from .._compile.change import Change
 from .._errors import ShardvizError
 from .._lazy import once
 from .._model import Op, Program, Sharding
+from .._model.places import Site
 from .._model.roles import CONSTRAINTS
 from .._parse.telling import computing_functions, helper_depth
 from .._xla.edits import Edits

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from .._errors import ShardvizError
 from .._model import Frame, Mesh, Program, Sharding, Value
 from .._model.mesh import ways
+from .._model.places import MappedArray, Site
 from .._model.roles import CONSTRAINTS
 from .._words import code_list
 from .._xla.jax_objects import read_jax_sharding
@@ -14,8 +15,6 @@ from .notation import parse_sharding
 from .selection import flattened, select
 
 K = TypeVar("K")
-# Where the user wrote a constraint: its own call, and as many of the calls around it as tell it from the others.
-Site = tuple[Frame, ...]
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,8 @@ class Change:
     mesh: Mesh | None = None
     # A value for `jax_optimization_level`, such as "O1".
     level: str | None = None
-    # For a `shard_map`, the new spec of some arguments, each by its shape and spec, and results, each by its rank and spec.
-    mapped: Mapping[Site, Mapping[tuple[tuple[int, ...] | int, Sharding], Sharding]] = field(
-        default_factory=dict
-    )
+    # For a `shard_map`, the new spec of some arguments and results.
+    mapped: Mapping[Site, Mapping[MappedArray, Sharding]] = field(default_factory=dict)
 
     @classmethod
     def by_name(cls, program: Program, specs: Mapping[Any, Any]) -> "Change":

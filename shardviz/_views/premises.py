@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._analysis.dataflow import grouped
-from .._compile.change import Site
+from .._model.places import Site
 from .._model.source import file_label
 from .._report.core import ReportCore
 from .._words import listed

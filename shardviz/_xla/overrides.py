@@ -17,14 +17,11 @@ import jax
 from jax._src import shard_map
 
 from .._model import Frame, Sharding, Stack
+from .._model.places import MappedArray, Site
 from .._model.source import is_framework
 from .._patching import Patches
 from .jax_objects import partition_spec, spec_entries
 from .jaxprs import past_the_caches
-
-Site = tuple[Frame, ...]
-# An argument of a `shard_map` by its shape, or a result by its rank, with the spec that it has.
-MappedArray = tuple[tuple[int, ...] | int, Sharding]
 
 
 def frame_of(frame: FrameType, instruction: int | None = None) -> Frame:

@@ -49,7 +49,9 @@ def test_precedence_alone_says_which_explanation_wins(monkeypatch):
 
 
 def test_every_rule_has_one_place_in_the_precedence():
-    assert sorted(rules.PRECEDENCE, key=id) == sorted([*rules.RULES, *rules.CATCH_ALLS], key=id)
+    assert sorted(rules.PRECEDENCE, key=id) == sorted(
+        [*rules.RULES, *rules.CATCH_ALLS, *rules.LAST_RESORT], key=id
+    )
 
 
 @pytest.mark.parametrize("name", CONTESTED)

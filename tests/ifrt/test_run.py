@@ -103,7 +103,7 @@ def test_a_comparison_does_not_claim_that_a_pipeline_moves_nothing():
     results = [comparison[name] for name in variants]
     assert [figures.sizes(result)[1] for result in results] == [0, None]
     traffic_labels = figures.overview(results, figures.palette_of(results))["data"][-1]
-    assert traffic_labels["text"] == [" none", ""]
+    assert traffic_labels["text"] == ["none", ""]
 
 
 def identity(written):

@@ -17,6 +17,7 @@ from shardviz._xla.pool import POOL
 from tests.cases import costly
 from tests.cases.arrays import abstract, make_mesh
 from tests.programs import case, case_report, explored
+from tests.search.following import with_constraints_as_told
 
 
 def outcome(report):
@@ -28,27 +29,16 @@ def problems(report):
     return [finding.kind for finding in report.findings if finding.severity == "problem"]
 
 
-def with_lines_replaced(module, text, folder):
-    """The module's globals, after each `# file:line` of the fix has been replaced by the line below it."""
-    lines, fix = inspect.getsource(module).splitlines(), text.splitlines()
-    for comment, code in zip(fix, [*fix[1:], ""]):
-        if comment.startswith(f"# {module.__name__.rpartition('.')[2]}.py:"):
-            number = int(comment.split(":")[1]) - 1
-            indent = lines[number][: -len(lines[number].lstrip())]
-            lines[number] = indent + ("pass" if "remove this constraint" in comment else code)
-    (folder / "pasted.py").write_text("\n".join(lines))
-    return runpy.run_path(str(folder / "pasted.py"))
-
-
 def pasted(module, builder, text, folder):
     """The report of the program with the fix's text applied as a user would apply it."""
-    function, args = with_lines_replaced(module, text, folder)[builder]()
+    (folder / "pasted.py").write_text(with_constraints_as_told(inspect.getsource(module), text))
+    function, args = runpy.run_path(str(folder / "pasted.py"))[builder]()
     function = function if hasattr(function, "lower") else jax.jit(function)
     names = inspect.signature(function).bind(*args).arguments
     statements, _, options = text.partition("# In jax.jit:")
     mesh = next(leaf.sharding.mesh for leaf in jax.tree.leaves(args))
     variables = {"jax": jax, "mesh": mesh, **names}
-    exec("\n".join(line for line in statements.splitlines() if "device_put" in line), variables)
+    exec(statements, variables)
     if options:
         donated = [
             name
@@ -56,7 +46,8 @@ def pasted(module, builder, text, folder):
             if jax.tree.leaves(info)[0].donated
         ]
         function = jax.jit(
-            function.__wrapped__, **{"donate_argnames": donated} | eval(f"dict({options})", variables)
+            function.__wrapped__,
+            **{"donate_argnames": donated} | eval(f"dict({options.replace('#', '')})", variables),
         )
     return explored(function, [variables[name] for name in names])
 
@@ -98,7 +89,7 @@ def test_a_tree_that_cannot_be_assigned_into_is_mapped_over():
     report = sv.explore(forward, abstract(mesh, (256, 64), "fsdp"), weights)
     fix, variables = report.findings[0].fix, {"jax": jax, "mesh": mesh, "weights": weights}
     exec(fix.text, variables)
-    assert variables["weights"].stack.sharding.spec[0] is None
+    assert variables["weights"].stack.sharding.shard_shape((8, 64, 64))[0] == 8
     assert repr(fix).startswith("Fix that saves") and fix.report.changes.fixed == report.findings
     freed = weakref.ref(report)
     del report, fix

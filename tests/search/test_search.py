@@ -22,6 +22,7 @@ from shardviz._search.printing.patterns import LOOKUP, rules_for
 from shardviz._search.search import Effort, Search
 from shardviz._search.trials import Trial
 from tests.internals import Session
+from tests.search.following import with_constraints_as_told
 
 MODEL = """
 import jax, jax.numpy as jnp
@@ -101,12 +102,7 @@ def test_state_returns_as_it_came(ranking):
 
 def pasted(text, path):
     """The model's step and arguments, after doing what the text says."""
-    lines = MODEL.split("\n")
-    for line, new in re.findall(r"# model.py:(\d+)\n# +(.*)", text):
-        lines[int(line) - 1] = "    " + new
-    for line in re.findall(r"# model.py:(\d+): remove this constraint", text):
-        lines[int(line) - 1] = ""
-    model = run_source("\n".join([*lines, text]), path)
+    model = run_source(f"{with_constraints_as_told(MODEL, text)}\n{text}", path)
     named = zip(("params", "momentum", "ids"), arguments(model["mesh"]))
     args = [jax.device_put(tree, model["shardings"](name, tree)) for name, tree in named]
     results = model["shardings"]("result", jax.eval_shape(model["step"], *args))
@@ -174,9 +170,11 @@ def test_pinned_names_and_the_mesh_stay(report):
     ],
     ids=["tensor parallelism", "data parallelism", "expert parallelism"],
 )
-def test_the_first_proposal_is_the_known_best_kind(build, expected):
+def test_the_first_proposal_is_the_known_best_kind(build, expected, request):
     report = partitioned(*build())
-    specs = Space(report, report.hardware, (), pin_mesh=False).next(None).change.shardings
+    proposal = Space(report, report.hardware, (), pin_mesh=False).next(None)
+    specs = proposal.change.shardings
+    assert proposal.name.startswith(request.node.callspec.id.removesuffix("ism"))
     split = {
         name: {d: math.prod(a.size for a in dim.axes) for d, dim in enumerate(specs[name].dims) if dim.axes}
         for name in expected
@@ -194,7 +192,22 @@ def test_the_search_does_not_grow_with_depth():
     assert shallow == deep
 
 
-def test_on_explicit_axes_only_arguments_change():
+def test_on_explicit_axes_the_out_shardings_follow_the_plan():
+    mesh = jax.make_mesh((8,), ("data",))
+    whole = jax.NamedSharding(mesh, P())
+
+    def mlp(x, up, down):
+        hidden = jax.numpy.dot(x, up, out_sharding=whole)
+        return jax.numpy.dot(jax.numpy.tanh(hidden), down, out_sharding=whole)
+
+    args = [jax.ShapeDtypeStruct(s, "float32", sharding=whole) for s in ((512, 16), (16, 64), (64, 16))]
+    ranking = Search(start_report(mlp, args, {}, CHIP), math.inf, effort=Effort(layouts=3)).run()
+    assert [candidate.error for candidate in ranking if candidate.error] == []
+    assert ranking.best.name == "data parallel 8 (data=8)"
+    assert ranking.best.report.estimate.flops < ranking.start.report.estimate.flops / 7
+
+
+def test_on_explicit_axes_no_constraint_is_added():
     mesh = jax.make_mesh((8,), ("data",))
     x, w = (
         jax.ShapeDtypeStruct(s, "float32", sharding=jax.NamedSharding(mesh, P()))

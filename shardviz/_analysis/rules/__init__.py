@@ -38,6 +38,7 @@ from .same_random_numbers import same_random_numbers
 from .saved_gather import saved_gather
 from .state_drift import state_drift
 from .suspicion import Suspicions
+from .thresholds import ONLY_A_NOTE
 from .unhonoured_constraint import unhonoured_constraint
 from .unused_donation import unused_donation
 from .written_attention import written_attention
@@ -120,6 +121,9 @@ def find_findings(analysis: Analysis, measured: Prices | None = None) -> list[Fi
     for rules, also in ((RULES, []), (CATCH_ALLS, [judge.explained]), (LAST_RESORT, [judge.explained])):
         ready = (rule for rule in rules if isinstance(facts, get_annotations(rule)["facts"]))
         suspicions = {rule: list(rule(facts, *also)) for rule in ready}
+        if admitted.get(not_overlapped) and large_cost in suspicions:
+            # That says why the usual collectives cost so much.
+            suspicions[large_cost] = [one for one in suspicions[large_cost] if one.gate is not ONLY_A_NOTE]
         for rule in sorted(suspicions, key=PRECEDENCE.index):
             admitted[rule] = judge.admit(*rules[rule], suspicions[rule])
     return judge.findings(each for rule in PRECEDENCE for each in admitted.get(rule, ()))

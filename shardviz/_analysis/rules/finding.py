@@ -56,7 +56,7 @@ class Finding:
 
         Examples:
             >>> print(report.findings[0].fix.text)
-            stack = stack.update(sharding=jax.NamedSharding(mesh, jax.P(None, ...)))
+            stack = stack.update(sharding=jax.NamedSharding(mesh, jax.P(...)))
         """
         return self._find_fix(self) if self._find_fix else None
 

@@ -39,7 +39,8 @@ def gathered_op(facts: PartitionedFacts) -> Suspicions:
     gathers: dict[Op, dict[Transfer, Use]] = {}
     for transfer in facts.inserted:
         uses = facts.uses_of(transfer) if transfer.kind == "all-gather" else []
-        repeated = [use for use in uses if _runs_at_full_size(use, transfer)]
+        # What a `shard_map` repeats shows in its body, where each device may well have work of its own.
+        repeated = [u for u in uses if u.op.role != "manual-computation" and _runs_at_full_size(u, transfer)]
         # A gather that a split matmul needs anyway is not the fault of a small op that reads it too.
         if len(repeated) < len(uses) and any(use.op.role in MATMULS for use in uses if use not in repeated):
             repeated = [use for use in repeated if use.op.role in MATMULS]

@@ -7,12 +7,12 @@ from typing import Literal
 from ..._analysis.dataflow import grouped, walk
 from ..._analysis.inlined import Array, Inlined, InlinedOp
 from ..._analysis.primitives import primitive_of
-from ..._compile.change import Change, Site
+from ..._compile.change import Change
 from ..._model import Mesh, Op, Sharding, Value
+from ..._model.places import MappedArray, Site
 from ..._model.roles import CONSTRAINTS
 from ..._parse.attributes.manual import input_shardings
 from ..._report.core import ReportCore
-from ..._xla.overrides import MappedArray
 from ..planner.dimensions import Dimensions
 from ..planner.written import typed_spec
 

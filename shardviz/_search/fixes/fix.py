@@ -58,7 +58,7 @@ class Fix:
 
         Examples:
             >>> print(report.findings[0].fix.text)
-            stack = stack.update(sharding=jax.NamedSharding(mesh, jax.P(None, ...)))
+            stack = stack.update(sharding=jax.NamedSharding(mesh, jax.P(...)))
         """
         patch, changed = self.patched.patch(), self.patched.changed
         assert changed.subject

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ..._analysis.inlined import Array
-from ..._compile.change import Site
 from ..._lazy import remembered
+from ..._model.places import Site
 from .annotations import Annotation, Annotations, Spec
 from .gap import Item
 

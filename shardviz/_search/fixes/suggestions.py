@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from ..._analysis.rules import Finding
 from ..._analysis.rules.lost_axes import placings
 from ..._analysis.state import find_updates
-from ..._compile.change import Change, Site
+from ..._compile.change import Change
 from ..._compile.selection import root_name
 from ..._model import Op, Sharding, Value
+from ..._model.places import Site
 from ..._model.roles import CONSTRAINTS
 from ..._report.core import ReportCore
 from .annotations import Annotations, is_spec

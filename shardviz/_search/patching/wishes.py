@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple
 
 from ..._analysis.dataflow import grouped
-from ..._compile.change import Change, Site
+from ..._compile.change import Change
 from ..._model import Sharding
+from ..._model.places import Site
 from ..._report.subject import Subject
 from ..._xla.jax_objects import partition_spec, spec_entries
 from ..planner.dimensions import without_numbers

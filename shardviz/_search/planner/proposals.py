@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ..._analysis.expressions import Expression, Expressions
 from ..._analysis.inlined import Array, InlinedOp
-from ..._compile.change import Change, Site, on_mesh
+from ..._compile.change import Change, on_mesh
 from ..._model import Axis, Frame, Mesh, Sharding
 from ..._model.mesh import ways
+from ..._model.places import Site
 from ..._model.roles import CONSTRAINTS
 from ..._report.subject import Subject
 from .dimensions import HEAVY

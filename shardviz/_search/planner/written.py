@@ -6,7 +6,7 @@ from ..._analysis.annotations import is_users_constraint
 from ..._analysis.dataflow import walk
 from ..._analysis.inlined import Array, InlinedOp
 from ..._analysis.phases import is_gradient
-from ..._compile.change import Site
+from ..._model.places import Site
 from ..._model.roles import CONSTRAINTS
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ..._analysis.dataflow import grouped
 from ..._analysis.phases import is_gradient
 from ..._analysis.phrases import op_phrase, sentence
-from ..._compile.change import Change, Site
+from ..._compile.change import Change
 from ..._compile.selection import root_name
 from ..._model import Op, Sharding, Source, Value
+from ..._model.places import Site
 from ..._model.roles import CONSTRAINTS
 from ..._model.source import file_label
 from ..._report.core import ReportCore

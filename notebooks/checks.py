@@ -340,6 +340,14 @@ def faster_hardware(report: sv.Report, hardware: sv.Hardware) -> str:
 
 
 @graded
+def job_fits(job: sv.DryRun) -> str:
+    require(not job.error, f"The script ended early. {job.error}")
+    peak = f"Its peak is {size_text(job.peak)} on each device"
+    require(bool(job.main.memory.fits), f"{peak}, which does not fit.")
+    return f"{peak}, which fits."
+
+
+@graded
 def independent_masks(dropout: Callable[..., jax.Array], mesh: Mesh) -> str:
     ones = jax.device_put(np.ones((2, 4096), np.float32), NamedSharding(mesh, PartitionSpec("data")))
     keys = jax.random.key(0), jax.random.key(1)

@@ -7,6 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.lab import QUIET, REPOSITORY, Notebook, chromium_path, lab_server, open_tab
+from tests.browser.test_fixes import PROFILED, SETUP
 
 IMAGES = REPOSITORY / "docs" / "images"
 
@@ -31,8 +32,8 @@ def save_the_readme_example(browser, server):
     code = re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[1]
     notebook = Notebook(browser, server, [re.sub(r"print\(.*\n", "", code)], width=1320, scale=1.5)
     explorer = notebook.run(0).locator(".sv-root")
-    explorer.get_by_role("button", name="Find a fix").first.click()
-    explorer.get_by_role("button", name="Apply").wait_for()
+    explorer.get_by_role("button", name="Write to file").wait_for(timeout=180_000)
+    explorer.get_by_role("button", name="Hide the inspector").click()
     save(explorer, "fix")
     notebook.check()
     notebook.close()
@@ -51,6 +52,17 @@ def save_the_time_tab(browser, server):
     notebook.close()
 
 
+def save_a_profile(browser, server):
+    """Its times are made up, so that the picture needs no TPU."""
+    cells = [SETUP.replace("v5p", "v5e"), PROFILED]
+    notebook = Notebook(browser, server, cells, width=1320, scale=1.5)
+    explorer = notebook.run_all()[1].locator(".sv-root")
+    open_tab(explorer, "Time").locator(".main-svg").first.wait_for()
+    save(explorer, "profile")
+    notebook.check()
+    notebook.close()
+
+
 def main():
     IMAGES.mkdir(exist_ok=True)
     with (
@@ -60,6 +72,7 @@ def main():
     ):
         browser = playwright.chromium.launch(executable_path=chromium_path(), args=QUIET)
         save_the_readme_example(browser, server)
+        save_a_profile(browser, server)
         save_the_time_tab(browser, server)
         for dark, tabs in ((False, ["Findings", "Graph", "Collectives"]), (True, ["Passes"])):
             notebook = Notebook(browser, server, "00_quick_start.ipynb", dark=dark, width=1320, scale=1.5)

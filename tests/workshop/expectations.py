@@ -13,6 +13,9 @@ NEAR_MISSES = {
     "who-holds-what": ('("model", "data")', {
         '"model"': "holds 4 to 7", '"data"': "holds 0 to 7", '"model", "data"': "put them in a tuple"
     }),
+    "apply-patch": ("""'"embed": None', '"embed": "fsdp"'""", {
+        """'"layers": None', '"layers": "fsdp"'""": "ended early"
+    }),
     "mesh-shape": ("(4, 2)", {"(2, 4)": "a tile of (8, 8)", "(1, 8)": "a tile of (16, 4)"}),
     "out-sharding": ('w, out_sharding=P("data")', {
         "w, out_sharding=P()": "the result is float32[256,128]",
@@ -240,11 +243,17 @@ CLAIMS = {
         "(up := ranking.best.report.memory[\"weights['up']\"].value).sharding.shard_shape(up.shape)[1] < llama.HIDDEN",
     ],
     "09": [
+        "job.main.memory.fits is False and 'guess' in job.main.findings[0].advice",
+        "round(job.main.memory.inputs[0].value.size * 2 / 1e9) == 38",
+        """'+RULES = {"batch": "fsdp", "embed": "fsdp",' in cause.fix.patch and cause.sources[0].line == 6""",
+        "max(lines := profiled.measured.lines, key=lines.get).line in (8, 9)",
+    ],
+    "10": [
         "not noisy.collectives",
         "legacy.collectives",
         "(rows := NamedSharding(jax.make_mesh((8,), ('x',)), P('x'))) == jax.random.uniform(jax.device_put(key, rows.update(spec=P())), (8,), out_sharding=rows).sharding",
     ],
-    "10": [
+    "11": [
         "np.array_equal(shipped, original)",
         "comparison['pipeline'].verdict in ('identical', 'rounding')",
     ],

@@ -10,7 +10,7 @@ from tests.workshop.notebooks import FOLDER, NAMES, executed, printed, read, sol
 # Notebook 8 names hardware too, but takes over two minutes with that compiler.
 WITH_HARDWARE = [name for name in NAMES if name.startswith(("00", "07"))]
 # Notebook 4 replays the compiler's passes, and the others compile whole models many times over.
-SLOW = ("04", "05", "07", "08")
+SLOW = ("04", "05", "07", "08", "09")
 
 
 @pytest.mark.parametrize(

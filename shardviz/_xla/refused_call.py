@@ -146,7 +146,8 @@ class RefusedCall:
         if "out_sharding" in str(self._error):
             # A result tends to start as the first operand does, or as the indices do.
             leading = own[::-1] if self._callee == "__getitem__" else own
-            starts = (jax.P(*spec[: len(spec) - fewer]) for fewer in (1, 0) for spec in leading)
+            fewest = (0, 1) if self._callee == "__getitem__" else (1, 0)
+            starts = (jax.P(*spec[: len(spec) - fewer]) for fewer in fewest for spec in leading)
             for spec in dict.fromkeys(map(_trimmed, [*starts, jax.P()])):
                 yield self._with_out_sharding(*self._as_argument(spec))
         given = [getattr(sharding, "spec", sharding) for sharding in self._specs]

@@ -19,12 +19,12 @@ def with_constraints_as_told(source, text):
         ]
         if column:
             kinds = ast.Call, ast.BinOp, ast.Subscript
-            node = array = next(n for n in nodes if n.col_offset + 1 == int(column) and isinstance(n, kinds))
+            places = [(n, n) for n in nodes if n.col_offset + 1 == int(column) and isinstance(n, kinds)][:1]
         else:
-            calls = [node for node in nodes if isinstance(node, ast.Call)]
-            node = next((call for call in calls if "constraint" in ast.unparse(call.func)), calls[0])
-            array = node.args[0]
-        edits.append((node, array, None if told.startswith("take") else spec[0]))
+            calls = (node for node in nodes if isinstance(node, ast.Call))
+            places = [(c, c.args[0]) for c in calls if re.search("constraint$|^pin$", ast.unparse(c.func))]
+        assert places
+        edits += [(*place, None if told.startswith("take") else spec[0]) for place in places]
     lines = source.split("\n")
     # From the right, so that the columns of what is left stay true. Constraints on one line nest.
     insertions = []

@@ -15,7 +15,7 @@ from .annotations import Annotations
 from .gap import gap_of, lost_share
 from .moves import Move, Moves
 from .suggestions import suggestions
-from .verdict import gain
+from .verdict import gain, shows_in_no_figure
 
 # The hunt ends after so many trials in a row have found nothing better: the first if the best so far loses less than
 # `_LITTLE_LEFT` of its step, and else the second. A trial that JAX refuses costs little, and counts for less.
@@ -61,9 +61,9 @@ class Hunt:
         self._report, self._findings, self._clock, self._tick = report, findings, clock, tick
         self._started = clock.elapsed
         self.annotations = Annotations(report)
-        self._moves = Moves(
-            self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes
-        ).all()
+        moves = Moves(self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes)
+        # With no figure to go by, only what the rule itself suggests can be told from a change that does nothing.
+        self._moves = [] if shows_in_no_figure(findings) else moves.all()
         self._all_moves, self._brought_forward = self._moves[:], set[Move]()
         small = report.subject.folded()
         self._small = (

@@ -12,6 +12,11 @@ from ..._words import byte_size, duration, listed, metric
 _CURED_WHEN_GONE = {"state-drift"}
 
 
+def shows_in_no_figure(findings: Sequence[Finding]) -> bool:
+    """Whether curing these findings need not make the step faster or smaller."""
+    return bool(findings) and all(finding.kind in _CURED_WHEN_GONE for finding in findings)
+
+
 def is_relieved(finding: Finding, after: ReportCore) -> bool:
     """Whether a changed program lacks the finding, or has less than half of it."""
     same = [
@@ -36,7 +41,7 @@ def new_problems(before: ReportCore, after: ReportCore) -> list[Finding]:
 
 def gain(findings: Sequence[Finding], before: Costs, after: Costs) -> float:
     """How good a change is for a program with these findings. It is minus infinity where the program is no better."""
-    if findings and all(finding.kind in _CURED_WHEN_GONE for finding in findings):
+    if shows_in_no_figure(findings):
         return -sum(after.growth(before).values())
     return after.gain(before, for_memory=any(finding._evidence.held for finding in findings))
 

@@ -63,6 +63,12 @@ class Piece:
             yield piece
             piece = piece.parent
 
+    @property
+    def constant(self) -> "Piece":
+        """The whole value that it is a part of. In `a, b = 1, 2` each name has its own."""
+        *inner, outermost = self.outward()
+        return inner[-1] if inner and inner[-1].key and isinstance(outermost.node, ast.Tuple) else outermost
+
     def replaced(self, text: str) -> TextEdit:
         return TextEdit(self.document.file, self.start, self.end, text)
 
@@ -111,7 +117,7 @@ class Document:
         """One dimension's mesh axes, in the style of the piece that they replace or follow."""
         near = next((found[0] for piece in like.outward() if (found := re.search("['\"]", piece.text))), "")
         is_plain = self.language in ("yaml", "arguments") and all(map(str.isidentifier, axes))
-        quote = near or ("" if is_plain else (re.search("['\"]", self.text) or '"')[0])
+        quote = near or ("" if is_plain else max("\"'", key=self.text.count))
         is_simple = quote != '"' and all(re.fullmatch(r"[\w .-]+", axis) for axis in axes)
         names = [
             f"{quote}{axis}{quote}" if is_simple else json.dumps(axis, ensure_ascii=False) for axis in axes
@@ -143,6 +149,10 @@ class Document:
             if not isinstance(node, ast.JoinedStr):
                 keys = dict(_keys_of_children(node))
                 pending += [(child, keys.get(child, ""), parent) for child in ast.iter_child_nodes(node)]
+        for node in ast.walk(source.tree):
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple):
+                for target, value in zip(getattr(node.targets[0], "elts", ()), node.value.elts):
+                    by_node[value].key = getattr(target, "id", "")
         for node, piece in by_node.items():
             if isinstance(node, ast.Call | ast.Tuple | ast.List):
                 piece.items = [

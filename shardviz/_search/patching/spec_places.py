@@ -131,7 +131,7 @@ class SpecPlaces:
     @remembered
     def _uses(self, piece: Piece) -> list[Piece]:
         """Where the constant is read that a piece is the value of, or is wrapped in."""
-        constant = list(piece.outward())[-1]
+        constant = piece.constant
         return [
             use
             for use in (piece.document.pieces if constant.key and constant.is_call else ())
@@ -192,13 +192,26 @@ class SpecPlaces:
         edits, uses = self._respelled(call, items, changed), self._uses(call)
         is_shared = len(uses) > 1 and old in self._shared
         yield Option(frozenset(edits), score - is_shared)
-        constant = list(call.outward())[-1]
+        constant = call.constant
         if len(uses) > 1 and "\n" not in constant.text:
             text = spliced(
                 constant.text, [(e.start - constant.start, e.end - constant.start, e.text) for e in edits]
             )
             for use in uses:
                 yield Option(frozenset([use.replaced(text)]), _WRITTEN - 0.5 + self._affinity(use, wish))
+                for name in self._constants_like(constant, wish):
+                    yield Option(frozenset([use.replaced(name)]), _WRITTEN - 0.4 + self._affinity(use, wish))
+
+    def _constants_like(self, constant: Piece, wish: Wish) -> list[str]:
+        """The names of the document's constants that are made as this one is, and have the wanted spec already."""
+        frames = (frame for making in self._makings.get(wish.new, ()) for frame, _ in making.calls[:1])
+        others = (call.constant for frame in frames for call in self._calls_at(frame)[:1])
+        maker = constant.text.partition("(")[0]
+        return [
+            other.key
+            for other in others
+            if other.key and other.document is constant.document and other.text.startswith(f"{maker}(")
+        ]
 
     def _respelled(self, holder: Piece, items: list[Piece], changed: _Changed) -> list[TextEdit]:
         """The edits that give the entries of a call or a sequence their new axes."""

@@ -77,11 +77,8 @@ def _constraints_in_words(change: Change) -> list[str]:
     """A comment for each constraint and `shard_map` that changes, at the line that holds it."""
     said = []
     for site, new in change.constraints.items():
-        # The others that the same line makes, for other callers, may have to stay.
-        others = (theirs for other, theirs in change.constraints.items() if other[0] == site[0])
-        where = f", where {_place(site[-1])} leads to it" * (
-            len(site) > 1 and (len(set(others)) > 1 or len(change.constraints) == 1)
-        )
+        # The same line may make constraints for other callers, which have to stay.
+        where = f", where {_place(site[-1])} leads to it" * (site[-1][:2] != site[0][:2])
         said.append(
             f"# {_place(site[0])}: "
             + (f"give the constraint the spec {new}" if new else "take the constraint out")

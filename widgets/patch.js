@@ -4,12 +4,14 @@ import { copyButton } from "./copy.js";
 import { button, failure, fill, h } from "./dom.js";
 
 /** @type {Record<string, string>} */
-const STYLES = { "+": "sv-added", "-": "sv-removed", "@": "sv-muted" };
+const STYLES = { "+": "sv-added", "-": "sv-removed" };
 
-/** A diff with its lines coloured. Of each file's two names it keeps one. @param {string} diff */
-export function diffText(diff) {
-  const lines = diff.replace(/^--- (.*)\n\+\+\+ .*\n/gm, "\0$1\n").trimEnd().split("\n");
-  return h("pre", { class: "sv-patch", tabindex: "0" }, lines.map((line) => (line[0] === "\0" ? h("strong", {}, line.slice(1)) : h("span", STYLES[line[0]] ?? "", line))));
+/** A diff with its lines coloured, and each part under its file and line. @param {string} diff */
+function diffText(diff) {
+  const parts = diff.split(/^--- (.*)\n\+\+\+ .*\n/m).slice(1);
+  /** @param {string} file @param {string} line */
+  const row = (file, line) => (line[0] === "@" ? h("strong", {}, `${file.trim()}:${/\d+/.exec(line)}`) : line[0] in STYLES && h("span", STYLES[line[0]], line));
+  return h("pre", { class: "sv-patch", tabindex: "0" }, parts.map((body, at) => at % 2 === 1 && body.split("\n").map((line) => row(parts[at - 1], line))));
 }
 
 /**

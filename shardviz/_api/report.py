@@ -19,7 +19,7 @@ from .._profile.profile import Profile
 from .._report.changes import Changes
 from .._report.core import HoldsCore, ReportCore
 from .._report.summary import as_dict, as_text
-from .._search.fixes.diagnosis import BUDGET, diagnose
+from .._search.fixes.diagnosis import diagnose
 from .._search.ranking import Ranking
 from .._search.search import search
 
@@ -249,7 +249,7 @@ class Report(HoldsCore, Displayed):
         """
         return self._core.on(hardware).public
 
-    def diagnose(self, budget: float = BUDGET) -> list[Finding]:
+    def diagnose(self, budget: float = 30) -> list[Finding]:
         """Finds what causes the large costs, by changing the suspects on the compiler. Nothing runs.
 
         Args:

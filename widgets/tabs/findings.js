@@ -18,10 +18,11 @@ function card(app, finding, provisional) {
     { class: `sv-finding sv-${finding.severity}`, "data-select": finding.select, ...clickable(() => app.select(finding.select)) },
     h("h3", {}, h("span", "sv-severity", finding.severity), h("span", "sv-grow", finding.title), provisional && h("span", "sv-tag sv-provisional", "provisional"), h("span", "sv-cost", finding.cost)),
     h("p", {}, sentence(app.axes, finding.message)),
+    finding.has_fix && fix?.place,
     placeLinks(app, finding.places),
     h("p", "sv-advice", h("strong", {}, "Try "), sentence(app.axes, finding.advice)),
     h("footer", {}, values, finding.more_values > 0 && `and ${finding.more_values} more`, h("span", "sv-grow"), fix?.start, button("Show in graph", showInGraph)),
-    fix?.place,
+    !finding.has_fix && fix?.place,
   );
 }
 

@@ -34,8 +34,6 @@ _MOST_STEPS = 2
 _LEAST_SECONDS = 50e-6
 # The explorer diagnoses by itself from this share of the step, and this much lost time.
 LARGE_GAP, _NOTICED_SECONDS = 1 / 4, 1e-3
-# In seconds.
-BUDGET = 30.0
 
 
 class _Step(NamedTuple):
@@ -150,6 +148,11 @@ class Diagnosis:
         return sum(len(hunt.attempts) for hunt in self._hunts)
 
     @property
+    def _done(self) -> float:
+        """For a progress bar. Most diagnoses end after ten or twenty trials, long before their budget does."""
+        return min(1, max(self._clock.elapsed / self._clock.seconds, 0.8 * self.trials / (self.trials + 8)))
+
+    @property
     def is_complete(self) -> bool:
         """Whether it has tried all that it meant to."""
         return bool(self._clock.left) and all(hunt.is_complete for hunt in self._hunts)
@@ -163,7 +166,7 @@ class Diagnosis:
         def tick(_: int) -> None:
             progress(
                 f"Trying suspects: {counted(self.trials, 'change')} compiled",
-                min(1, clock.elapsed / clock.seconds),
+                self._done,
             )
 
         try:
@@ -175,7 +178,7 @@ class Diagnosis:
                 current, steps = step.after, [*steps, step]
         except KeyboardInterrupt:
             clock.stop.set()
-        progress("Looking for the place in your source", min(1, clock.elapsed / clock.seconds))
+        progress("Looking for the place in your source", max(0.8, self._done))
         explained = {finding for cause in self._causes for finding in cause.cured}
         rest = [self._not_cured(finding) for finding in report.findings if finding not in explained]
         self.cured = list(map(self._finding, self._causes))

@@ -68,7 +68,7 @@ class Patch:
         """All the edits as a diff to read, those to cells and to the command line too."""
         texts = edited_texts(self.edits, self.documents)
         return "".join(
-            _diff(self.documents[f].text, texts[f], file_label(f), file_label(f), 1) for f in sorted(texts)
+            _diff(self.documents[f].text, texts[f], file_label(f), file_label(f), 0) for f in sorted(texts)
         )
 
     @property

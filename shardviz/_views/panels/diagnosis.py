@@ -2,13 +2,16 @@
 
 from msgspec import Struct
 
-from ..._search.fixes.diagnosis import BUDGET, Diagnosis, can_be_tried, has_large_gap
+from ..._search.fixes.diagnosis import Diagnosis, can_be_tried, has_large_gap
 from ..._words import counted
 from ..protocol import endpoint
 from ..report_view import ReportView
 from ..task import Doing, Task
 from .findings import FindingCard
 from .panel import Panel
+
+# Longer than in Python, since nothing waits for it and it has a Stop button.
+_SECONDS = 180
 
 
 class Diagnosed(Struct):
@@ -51,7 +54,7 @@ class DiagnosisPanel(Panel):
         view, self._was_due = self._view, True
         with self._task.running(view.number) as progress:
             progress("Trying suspects", 0.0)
-            diagnosis = Diagnosis(self._report, BUDGET, self._task.stop)
+            diagnosis = Diagnosis(self._report, _SECONDS, self._task.stop)
             view.selections.diagnosed = findings = diagnosis.run(progress)
             cards = [FindingCard(finding, view, finding in diagnosis.cured) for finding in findings]
             self._result = Diagnosed(cards, _summary(diagnosis))

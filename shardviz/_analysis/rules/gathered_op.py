@@ -64,9 +64,12 @@ def _suspicion(facts: PartitionedFacts, use: Use, transfer: Transfer, transfers:
         effect = "computes its own part of the result from that"
     lines, names = facts.provenance.blame(value)
     culprits = [blame.culprit] if blame.culprit else []
+    # The partitioner may first move the pieces to another axis, which the user never gave this array.
+    is_its_own = not (value and value.axes) or not transfer.axis_names.isdisjoint(value.axis_names)
+    over = f" over {axis_list(transfer.axes)}" * is_its_own
     return Suspicion(
         blame.around(
-            f"{sentence(what)} is gathered over {axis_list(transfer.axes)} before {op_phrase(op)}, so each device "
+            f"{sentence(what)} is gathered{over} before {op_phrase(op)}, so each device "
             f"holds all of it and {effect}. That moves {COST} to each device."
         ),
         _ADVICE_ALONG.get(op_word(op), _OTHER_ADVICE_ALONG) if _needs_whole(use, transfer) else blame.advice,

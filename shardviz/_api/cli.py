@@ -91,6 +91,7 @@ def report(
             chosen = baseline.name
         found = start_report(path, (), {"module": chosen}, chip)
         found = found.with_profile(profile) if profile else found
+        _check_profiled_hardware(found, hardware)
         worse = regressions(baseline, SavedReport.of(as_dict(found)), allowed) if baseline else None
         if output:
             found.public.save(output)
@@ -157,6 +158,7 @@ def dry_run(
             job = run_dry(script if is_module else Path(script).name, program, chip, steps, protect_files)
         if profile and job.main:
             job.main.report = job.main.report.with_profile(profile)
+            _check_profiled_hardware(job.main.report, hardware)
         patch = _diagnose(job.main.report) if fix and job.main else None
         is_comparable = job.main and not job.error
         worse = (
@@ -180,6 +182,14 @@ def dry_run(
         sys.stdout.flush()
         os._exit(ended.exit_code)
     raise ended
+
+
+def _check_profiled_hardware(report: ReportCore, name: str | None) -> None:
+    """A report with a profile is for the hardware that ran, so it cannot honour another `--hardware`."""
+    if name and report.measured and report.hardware and report.hardware.name != Hardware(name).name:
+        raise ShardvizError(
+            f"The profile is of {report.hardware.name}, not of {name}. For other hardware, use `report.on` in Python."
+        )
 
 
 def _diagnose(report: ReportCore) -> Fix | None:

@@ -36,6 +36,10 @@ def observations(measured: Measurement) -> list[str]:
             said.append(
                 f"Line {source.line} of {file_label(source.file)} takes {duration(seconds)}{against}."
             )
+    if profile.without_line >= least and (unplaced := [time for time in profile.ops if not time.source]):
+        said.append(
+            f"Ops that have no line take {duration(profile.without_line)}, such as `{unplaced[0].name}`."
+        )
     if measured.total.communication:
         said.append(
             f"Collectives run for {duration(measured.total.communication)}, and the device waits for "
@@ -78,17 +82,22 @@ def _slower(run: RunFacts) -> list[str]:
 def caveats(measured: Measurement) -> list[str]:
     """What the measured times lack."""
     profile, run, said = measured.profile, measured.profile.run, graph_caveat(measured.profile)
-    if measured.own is not measured.analysis:
-        said.append(
-            f"{measured.matched:.0%} of the measured time was matched to this program's ops."
-            + " The rest is of the profile's own compiler, such as its copies." * (measured.matched < 0.995)
-        )
     if run and run.platform == "cpu":
         said.append("The profile is of CPU devices. Its times say nothing of an accelerator or a network.")
     elif run and not run.hardware and not measured.is_of_its_hardware:
         said.append(
             f"No preset has the figures of this {run.device_kind}, so there is no prediction for it. Give them with "
             "`report.on(sv.Hardware(...))`."
+        )
+    if measured.own is not measured.analysis:
+        said.append(
+            f"{measured.matched:.0%} of the measured time was matched to this program's ops."
+            + " The rest is of the profile's own compiler, such as its copies." * (measured.matched < 0.995)
+        )
+    if measured.shared >= _WORTH_SAYING * profile.seconds:
+        said.append(
+            f"{duration(measured.shared)} is shared evenly by lines whose ops cannot be told apart. That happens "
+            "most where the source has been edited since the run."
         )
     if run and len(run.calls) == 1:
         said.append("Only one call was measured. Record at least three, since the first is left out.")

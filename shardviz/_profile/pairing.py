@@ -57,6 +57,8 @@ class Measurement:
         self.by_own_collective: dict[Collective, Cost] = defaultdict(Cost)
         # What each of the profile's ops stands for most of all.
         self.targets: dict[str, Op | Collective] = {}
+        # The seconds that several lines share evenly, since their ops cannot be told apart.
+        self.shared = 0.0
         self._own_collectives = {collective._op: collective for collective in own.collectives}
         for time in profile.ops:
             self._add(time)
@@ -68,7 +70,9 @@ class Measurement:
             for time in profile.ops
             for collective in self._collectives_in(time)[:1]
         }
-        self.profile = replace(profile, _causes=lines | causes, axes=axes)
+        self.profile = replace(
+            profile, _causes=lines | causes, _by_line=dict(_by_line(self.by_op)), axes=axes
+        )
 
     @property
     def matched(self) -> float:
@@ -165,13 +169,22 @@ class Measurement:
                 self.targets.setdefault(time.name, ours)
                 self._add_tensor(ours, ours._parts[position].transfer, cost, share / len(found))
             left -= share * bool(found)
+            transfers = (ours._parts[position].transfer for ours, position in found)
+            self._note_sharing([transfer.local for transfer in transfers if transfer], time.exposed * share)
         if left > 1e-9:
             ops = self._same_ops(time.op) if time.op else []
             if ops:
                 self.targets.setdefault(time.name, ops[0])
+            self._note_sharing(ops, time.exposed * left)
             targets: Sequence[Op | None] = ops or [None]
             for op in targets:
                 self.by_op[op].add(_scaled(cost, left / len(targets)))
+
+    def _note_sharing(self, ops: Sequence[Op], seconds: float) -> None:
+        """Counts the seconds as shared if these ops are of several lines."""
+        step = self.analysis.cost
+        origins = (step.origin(op) or op if step else op for op in ops) if ops[1:] else ()
+        self.shared += seconds * (len({op.telling_source for op in origins}) > 1)
 
     def _add_tensor(
         self, collective: Collective, transfer: Transfer | None, cost: Cost, share: float

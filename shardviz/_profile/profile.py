@@ -112,6 +112,8 @@ class Profile:
     _ops: dict[str, Op] = field(default_factory=dict)
     # The line that caused each collective, which is often not the one that XLA wrote on it.
     _causes: dict[str, Source] = field(default_factory=dict)
+    # Each line's seconds, where a report has traced them. One op may serve several lines.
+    _by_line: dict[Source, float] | None = None
     # The mesh axes of each collective.
     axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     run: RunFacts | None = None
@@ -201,8 +203,8 @@ class Profile:
             >>> [source.line for source in profile.lines]
             [1]
         """
-        totals: dict[Source, float] = defaultdict(float)
-        for time in self.ops:
+        totals: dict[Source, float] = defaultdict(float, self._by_line or {})
+        for time in self.ops if self._by_line is None else ():
             if time.source:
                 totals[time.source] += time.exposed
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
@@ -210,7 +212,7 @@ class Profile:
     @cached_property
     def without_line(self) -> float:
         """Seconds of the ops that no line is known for, such as copies. With `lines` and `idle`, this is all the time."""
-        return sum(time.exposed for time in self.ops if not time.source)
+        return max(0, round(sum(time.exposed for time in self.ops) - sum(self.lines.values()), 12))
 
     def _source(self, name: str) -> Source | None:
         """Returns the line that caused the op with this name."""

@@ -142,7 +142,7 @@ class ReportCore:
     def warnings_so_far(self) -> list[str]:
         """The warnings that are known without waiting."""
         measured = caveats(self.measured) if self.measured else ()
-        return [*self.program.warnings, *self.compile.missing, *measured]
+        return [*measured, *self.program.warnings, *self.compile.missing]
 
     @property
     def warnings(self) -> list[str]:
@@ -291,7 +291,9 @@ class ReportCore:
         if self.measured is None:
             raise ShardvizError("This report has no profile. Give it one with `report.with_profile(path)`.")
         if not (self.measured.is_of_its_hardware and (step := self.measured.own.cost)):
-            raise ShardvizError(f"There are no figures to fit. {' '.join(caveats(self.measured))}")
+            is_cpu = self.measured.profile.run and self.measured.profile.run.platform == "cpu"
+            why = "The profile is of CPU devices." if is_cpu else "Give the chip's with `report.on(sv.Hardware(...))`."
+            raise ShardvizError(f"There are no figures to fit. {why}")
         return calibrated(self.measured.profile, step)
 
 

@@ -60,7 +60,7 @@ def pair(recording: Recording, analysis: Analysis, module: Choice) -> Measuremen
     if not (candidates := candidates if module is None else [_chosen(recording, module)]):
         raise ShardvizError(
             f"The profile has no call of `{program.name}`, only of {listed((p.name for p in recording.programs), 8)}. "
-            "If one of those is the same program, choose it with module=."
+            "If one of those is the same program, choose it in Python, with `with_profile(path, module=...)`."
         )
     reasons = []
     for candidate in candidates:

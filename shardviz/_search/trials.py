@@ -12,6 +12,7 @@ from .._errors import ShardvizError
 from .._report.core import ReportCore
 from .._report.costs import Costs
 from .._xla.pool import POOL
+from .patching.sameness import computation_of
 
 _POLL_SECONDS = 0.02
 
@@ -41,6 +42,11 @@ class Trial:
             trial.report = report.changed(change, until)
         except ShardvizError as error:
             trial.error = error
+        if trial.report and _computes_otherwise(trial.report):
+            trial.report, trial.error = (
+                None,
+                ShardvizError("With these specs a `shard_map` computes something else."),
+            )
         return trial
 
     def wait(self, seconds: float) -> bool:
@@ -60,6 +66,15 @@ class Trial:
                 self.costs = self.report.costs
         except ShardvizError as error:
             self.report, self.error = None, error
+
+
+def _computes_otherwise(changed: ReportCore) -> bool:
+    """Whether tracing again has changed more than shardings. A `shard_map`'s body sees the sizes of its own part."""
+    subject = changed.subject
+    if not (subject and (base := subject.base) and subject.call is not base.call):
+        return False
+    has_map = any(op.role == "manual-computation" for op in base.given.ops)
+    return has_map and computation_of(subject.given) != computation_of(base.given)
 
 
 def checked_budget(budget: float) -> float:

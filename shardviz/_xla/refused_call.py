@@ -153,7 +153,9 @@ class RefusedCall:
         given = [getattr(sharding, "spec", sharding) for sharding in self._specs]
         for operand in operands:
             spec = operand.type.sharding.spec
-            alike = [other.type.sharding.spec for other in operands if other.type.shape == operand.type.shape]
+            # Aligned at their ends, as a scan's rows are with their stack.
+            others = (other.type for other in operands if other.type.ndim >= operand.type.ndim)
+            alike = [jax.P(*other.sharding.spec[other.ndim - operand.type.ndim :]) for other in others]
             fewer = [jax.P(*spec[:d], None, *spec[d + 1 :]) for d in reversed(range(len(spec)))]
             for new in dict.fromkeys(map(_trimmed, [*given, *alike, *fewer, jax.P()])):
                 if len(new) <= operand.type.ndim and new != _trimmed(spec):

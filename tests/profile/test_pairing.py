@@ -126,6 +126,19 @@ def test_a_diff_says_which_lines_got_slower_also_after_an_edit_moved_them(tmp_pa
     assert f"Slower: made_up.py:{TANH + 1}, 1 ms → 4 ms" in str(difference)
 
 
+def test_a_line_has_one_figure_wherever_it_is_shown(report, tmp_path):
+    paired = report.with_profile(write(tmp_path, "tpu"))
+    assert {s.line: round(1e3 * seconds, 2) for s, seconds in paired.measured.lines.items()} == by_line(
+        paired
+    )
+    assert paired.measured.without_line == pytest.approx(0.25e-3)
+
+
+def test_other_hardware_than_the_profile_s_is_refused(tmp_path):
+    refused = CliRunner().invoke(app, ["report", str(write(tmp_path, "tpu")), "--hardware", "h100"])
+    assert refused.exit_code == 2 and "The profile is of tpu-v5e" in refused.output
+
+
 def test_the_command_line(tmp_path):
     (tmp_path / "step.mlir").write_text(step().lower(*arguments()).as_text(debug_info=True))
     profile = str(write(tmp_path, "tpu"))

@@ -58,6 +58,20 @@ def test_advice_is_a_guess_until_it_has_been_tried():
     assert GUESS not in found.advice and found.fix.report.findings == []
 
 
+@pytest.mark.parametrize("number", [len, lambda x: jnp.arange(len(x))[:, None] + 1], ids=["len", "arange"])
+def test_a_shard_map_keeps_its_specs_if_its_result_depends_on_the_size_of_a_part(number):
+    mesh = make_mesh(data=2, model=4)
+
+    def local(x, w):
+        return jnp.tanh(x @ w) @ w / number(x)
+
+    def mapped(x, w):
+        return jax.shard_map(local, mesh=mesh, in_specs=(P("data"), P()), out_specs=P("data"))(x, w)
+
+    report = sv.explore(mapped, abstract(mesh, (8192, 4096), "data"), abstract(mesh, (4096, 4096)))
+    assert [(found.kind, found.fix) for found in report.findings] == [("repeated-work", None)]
+
+
 def test_a_stopped_diagnosis_gives_the_findings_as_they_were():
     report, stop = core_of(case_report("scan_layer_axis")), threading.Event()
     stop.set()

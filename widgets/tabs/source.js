@@ -12,7 +12,7 @@ function lineRow(app, line, afterGap, largest) {
     line.types.map((runs) => typeText(app.axes, runs)),
     line.collectives > 0 && h("span", { class: "sv-traffic", title: "Collectives of this line" }, `⇄ ${line.collectives}`),
     worst && h("span", { class: `sv-flag sv-${worst}`, title: `A ${worst} names this line` }, worst === "problem" ? "!" : "i"),
-    total > 0 && h("span", { class: "sv-heat", style: `--share:${total / largest}` }, app.overlay?.format(total)),
+    total > 0 && h("span", { class: "sv-heat", title: "With the functions that this line calls", style: `--share:${total / largest}` }, app.overlay?.format(total)),
   ];
   return h(
     "div",
@@ -50,8 +50,10 @@ export function sourceTab(app) {
   const draw = () => load(element, app.request("source.files"), (files) => listing(app, files)).then(follow);
   app.on("details", follow);
   app.on("findings", ({ provisional }) => !provisional && app.results && draw());
-  const label = h("span", {}, app.overlay?.label);
-  app.on("overlay", () => (fill(label, app.overlay?.label), draw()));
+  const label = h("span");
+  const describe = () => fill(label, app.overlay && `${app.overlay.label}, with what each line calls`);
+  describe();
+  app.on("overlay", () => (describe(), draw()));
   draw();
   return { element: h("div", "sv-column", h("div", "sv-toolbar", h("span", "sv-grow sv-muted", label), shadingPicker(app)), element), shown: follow };
 }

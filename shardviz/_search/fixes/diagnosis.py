@@ -32,6 +32,8 @@ _MOST_CAUSES = 4
 _MOST_STEPS = 2
 # With no finding to cure, a change must save this long. In a toy program, splitting nothing is always fastest.
 _LEAST_SECONDS = 50e-6
+# Where no rule sees a problem, a smaller gain than this is within the estimate's error, and only a note.
+_PROBLEM_GAIN = 1 / 8
 # The explorer diagnoses by itself from this share of the step, and this much lost time.
 LARGE_GAP, _NOTICED_SECONDS = 1 / 4, 1e-3
 
@@ -221,7 +223,8 @@ class Diagnosis:
     def _finding(self, cause: _Cause) -> Finding:
         """The one finding for a cause. It has the kind of the largest finding that the cure removes."""
         before, after = cause.own[0].before, cause.own[-1].after
-        fix = _fix(self._report, [*cause.earlier, *cause.own], cause.cured)
+        so_far = self._causes[: self._causes.index(cause) + 1]
+        fix = _fix(self._report, [*cause.earlier, *cause.own], [f for each in so_far for f in each.cured])
         self.fixes.append(fix)
         own = _fix(before, cause.own, cause.cured).patched.changed
         assert own.origin
@@ -234,7 +237,8 @@ class Diagnosis:
             (found for found in cause.cured if found.kind != "does-not-fit"), next(iter(cause.cured), None)
         )
         is_trade = after.costs.growth(before.costs).get("peak", 0) > BEARABLE
-        is_problem = any(found.severity == "problem" for found in cause.cured) or not is_trade
+        is_large = -after.costs.growth(before.costs).get("seconds", 0) >= _PROBLEM_GAIN
+        is_problem = any(found.severity == "problem" for found in cause.cured) or (is_large and not is_trade)
         if led is None:
             moved = (before.estimate.wire_bytes or 0) - (after.estimate.wire_bytes or 0)
             led = Finding(KIND, "note", TITLE, "", "", (), (), max(0, moved))

@@ -125,6 +125,8 @@ class Document:
         is_sequence = like.items is not None and not like.is_call
         if not is_sequence and len(axes) < 2:
             return names[0] if names else "None" if self.language == "python" else "null"
+        if self.language == "arguments" and not like.text.startswith("["):
+            return ",".join(names)
         if self.language == "python" and not (is_sequence and like.text.startswith("[")):
             return f"({', '.join(names)}{',' * (len(names) == 1)})"
         return f"[{', '.join(names)}]"

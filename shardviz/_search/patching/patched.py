@@ -16,12 +16,17 @@ class Patched:
         self._patch: Patch | None = None
         self._lock = threading.Lock()
 
+    @property
+    def is_known(self) -> bool:
+        """Whether `patch` answers at once."""
+        return bool(self._patch or self.why_not)
+
     def patch(self, clock: Clock | None = None) -> Patch | None:
         """None also where the clock runs out first. The next call then tries again."""
         from .patcher import NoPatch, find_patch
 
         with self._lock:
-            if not (self._patch or self.why_not):
+            if not self.is_known:
                 try:
                     self._patch = find_patch(self.changed, clock)
                 except NoPatch as error:

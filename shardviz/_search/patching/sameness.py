@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 
+from ..._analysis.dataflow import walk
 from ..._analysis.inlined import Array, Inlined, InlinedOp
 from ..._model import Program
 from ..._model.roles import CONTAINERS, MARKERS
@@ -33,16 +34,15 @@ def computation_of(program: Program) -> Hashable:
             pending.pop()
         elif waiting := [source for source in sources if source not in marks]:
             pending += waiting
-        elif sources and (not array.producer or array.producer.op.role in MARKERS):
+        elif sources and (not array.producer or _only_places(array.producer)):
             marks[array] = marks[sources[0]]
         else:
             made = _what(array.producer) if array.producer else None
             position = 0 if array.passed_from else array.value.index
             marks[array] = hash((made, position, *(marks[source] for source in sources)))
     # That counts the ops which feed no result too, such as a loop's condition or a callback.
-    ops = Counter(
-        _what(node) for node in graph.nodes if node.op.role not in MARKERS | CONTAINERS | {"return"}
-    )
+    working = (node for node in graph.nodes if node.op.role not in CONTAINERS | {"return"})
+    ops = Counter(_what(node) for node in working if not _only_places(node))
     return tuple(marks[array] for array in graph.outputs), frozenset(ops.items())
 
 
@@ -58,10 +58,18 @@ def layouts_of(program: Program) -> Hashable:
     return program.mesh and program.mesh.axes, *stated, *results
 
 
+def _only_places(node: InlinedOp) -> bool:
+    """Whether an op follows from the specs alone: a constraint, or the sum that autodiff adds to a `shard_map`."""
+    around = walk([node], lambda inner: [inner.parent]) if node.op.role == "all-reduce" else ()
+    return node.op.role in MARKERS or any(
+        n.op.role == "manual-computation" and not n.is_forward for n in around
+    )
+
+
 def _what(node: InlinedOp) -> Hashable:
-    """What an op does. Inside a `shard_map` its sizes follow from the specs."""
+    """What an op does. Inside a `shard_map` its sizes follow from the specs, but no number may, as `len(x)` would."""
     op = node.op
-    if node.in_shard_map or op.role in CONTAINERS:
+    if (node.in_shard_map and op.role not in ("constant", "iota")) or op.role in CONTAINERS:
         return op.role
     attributes = (item for item in op.attributes.items() if not any(word in item[0] for word in _IGNORED))
     return op.role, *(result.type for result in op.results), *attributes

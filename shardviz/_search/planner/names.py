@@ -28,7 +28,10 @@ class LayoutNames:
         arguments = set(graph.inputs)
         for node in matmuls:
             result = set(dimensions.of(node.results[0]))
-            kept.update(result)
+            summed = zip(dimensions.of(node.operands[0]), dimensions.factors[node].axes[0])
+            kept.update(
+                result - {number for number, factor in summed if factor in dimensions.factors[node].reduced}
+            )
             if any(arguments.intersection(walk([array], _before)) for array in node.operands[:2]):
                 self._paired |= result.intersection(*map(dimensions.of, node.operands[:2]))
         state = (graph.inputs[position] for position in dimensions.state.values())
@@ -68,20 +71,27 @@ class LayoutNames:
             kind = "split"
         elif self._batches.issuperset(own):
             kind = "sequence parallel"
-        elif self._batches.intersection(own) and self._paired.intersection(own) - self._batches:
+        elif self._has_experts(strategy):
             kind = "expert parallel"
         else:
             kind = "tensor parallel"
         return f"{kind} with {stored}" if stored else kind
 
     def _is_batch(self, strategy: Strategy) -> bool:
-        """Whether it splits just the batch, which comes first in the argument that has it."""
-        return bool(strategy.dimensions) and (self._batches & self._leading).issuperset(strategy.dimensions)
+        """Whether it splits the batch wherever there is one. That comes first in the argument that has it."""
+        own = strategy.dimensions
+        return bool(own) and own[0] in self._batches & self._leading and not self._has_experts(strategy)
+
+    def _has_experts(self, strategy: Strategy) -> bool:
+        """Whether the tokens hand their axis over to a dimension along which the weights are paired with them."""
+        own = set(strategy.dimensions)
+        return bool(own & self._batches and own & (self._paired - self._batches))
 
     def _detail(self, axis: Axis, strategy: Strategy) -> str:
         """Such as "model=4 on dim 1 of q and dim 1 of up"."""
-        parts = [] if self._is_batch(strategy) else list(map(self._dimension_name, strategy.dimensions))
-        return f"{axis.name}={axis.size}" + f" on {listed(parts, 4)}" * bool(parts)
+        is_batch = self._is_batch(strategy)
+        parts = list(map(self._dimension_name, strategy.dimensions[is_batch:]))
+        return f"{axis.name}={axis.size}" + f"{' also' * is_batch} on {listed(parts, 4)}" * bool(parts)
 
     def _dimension_name(self, number: int) -> str:
         """What to call a dimension: by the largest argument that has it."""

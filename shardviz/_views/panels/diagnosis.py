@@ -56,7 +56,8 @@ class DiagnosisPanel(Panel):
             progress("Trying suspects", 0.0)
             diagnosis = Diagnosis(self._report, _SECONDS, self._task.stop)
             view.selections.diagnosed = findings = diagnosis.run(progress)
-            cards = [FindingCard(finding, view, finding in diagnosis.cured) for finding in findings]
+            ready = [found for found, fix in zip(diagnosis.cured, diagnosis.fixes) if fix.patched.is_known]
+            cards = [FindingCard(finding, view, finding in ready) for finding in findings]
             self._result = Diagnosed(cards, _summary(diagnosis))
 
     @endpoint

@@ -204,7 +204,7 @@ class SpecPlaces:
 
     def _constants_like(self, constant: Piece, wish: Wish) -> list[str]:
         """The names of the document's constants that are made as this one is, and have the wanted spec already."""
-        frames = (frame for making in self._makings.get(wish.new, ()) for frame, _ in making.calls[:1])
+        frames = (frame for making in self._makings.get(wish.new or (), ()) for frame, _ in making.calls[:1])
         others = (call.constant for frame in frames for call in self._calls_at(frame)[:1])
         maker = constant.text.partition("(")[0]
         return [
@@ -216,8 +216,18 @@ class SpecPlaces:
     def _respelled(self, holder: Piece, items: list[Piece], changed: _Changed) -> list[TextEdit]:
         """The edits that give the entries of a call or a sequence their new axes."""
         document, wanted = holder.document, {d: new for d, _, new in changed}
+        # An expression that gave some axes moves with them, since it may give others in another run.
+        moving = {
+            was: items[d].text
+            for d, was, _ in changed
+            if d < len(items) and was and self._axes(items[d]) is None
+        }
         edits = [
-            self._entry_edit(items[d], was, new, is_rule=False) for d, was, new in changed if d < len(items)
+            items[d].replaced(moving[new])
+            if new in moving
+            else self._entry_edit(items[d], was, new, is_rule=False)
+            for d, was, new in changed
+            if d < len(items)
         ]
         scalar = Piece(document, holder.start, holder.start, parent=holder)
         if more := [document.written(wanted.get(d, ()), scalar) for d in range(len(items), max(wanted) + 1)]:

@@ -112,7 +112,8 @@ class _Rerun:
             raise _NotNeeded
         if self._earlier is not None and subject.live and subject.live.name == self._request.name:
             self._subjects.append(subject)
-            if len(self._subjects) > self._earlier and not self._entry.script:
+            # Only an edited script runs on, to show that the edit breaks nothing later.
+            if len(self._subjects) > self._earlier and not (self._entry.script and self._request.texts):
                 raise EnoughSteps
 
     def _script(self) -> None:

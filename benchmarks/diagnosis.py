@@ -33,10 +33,10 @@ def _diagnosed(report: sv.Report) -> list[sv.Finding]:
 def _outcome(case: Case) -> tuple[bool, float]:
     """Whether the mistake is named first, and the share of the loss that the first finding's fix has back."""
     first = next(iter(_diagnosed(case.report)), None)
-    fix = first and first.fix
+    fix = first.fix if first else None
     named, back = (
         bool(first and case.is_named_first(first)),
-        case.recovered(fix and fix.report.estimate.seconds),
+        case.recovered(fix.report.estimate.seconds if fix else None),
     )
     if not named or back < 0.9:
         line = (

@@ -292,7 +292,11 @@ class ReportCore:
             raise ShardvizError("This report has no profile. Give it one with `report.with_profile(path)`.")
         if not (self.measured.is_of_its_hardware and (step := self.measured.own.cost)):
             is_cpu = self.measured.profile.run and self.measured.profile.run.platform == "cpu"
-            why = "The profile is of CPU devices." if is_cpu else "Give the chip's with `report.on(sv.Hardware(...))`."
+            why = (
+                "The profile is of CPU devices."
+                if is_cpu
+                else "Give the chip's with `report.on(sv.Hardware(...))`."
+            )
             raise ShardvizError(f"There are no figures to fit. {why}")
         return calibrated(self.measured.profile, step)
 

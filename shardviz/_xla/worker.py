@@ -124,6 +124,8 @@ class Worker:
         """Ends the process, whatever it is doing. The next call starts another."""
         if process := self._process:
             process.kill()
+            # Until then it would pass for running.
+            process.wait()
 
     def stop(self) -> None:
         process, self._process = self._process, None

@@ -88,6 +88,14 @@ def f(x, w):
     return with_sharding_constraint(x + 1,
         WHOLE) @ w
 """ + TAIL.strip(),
+    "a shard_map with its spec written twice": HEAD + """\
+mesh = jax.make_mesh((2, 4), ("a", "b"), axis_types=(jax.sharding.AxisType.Auto,) * 2)
+x = jax.device_put(np.tile(x, (4, 4)), jax.NamedSharding(mesh, jax.P(("a", "b"))))
+w = jax.device_put(np.tile(w, (4, 4)) / 4, jax.NamedSharding(mesh, jax.P()))
+def f(x, w):
+    return jax.shard_map(lambda x, w: jnp.tanh(x @ w) @ w, mesh=mesh, in_specs=(jax.P("a"), jax.P()), 
+        out_specs=jax.P("a"))(x, w)
+""" + TAIL,
     "state that is not donated": HEAD + """\
 x = jax.device_put(np.ones((4096, 1024), "f4"), ROWS)
 @jax.jit
@@ -129,6 +137,25 @@ def test_trying_a_patch_changes_no_file_and_writing_refuses_a_changed_one(tmp_pa
     assert script.read_text() == source + "# Edited since.\n"
     script.write_text(source)
     assert patch.write() == [str(script)] and script.read_text() != source
+
+
+@slow
+def test_a_spec_from_the_command_line_is_changed_there(tmp_path, simulate_hardware):
+    simulate_hardware("tpu-v5e")
+    (tmp_path / "job.py").write_text("""\
+import argparse, jax, jax.numpy as jnp
+parser = argparse.ArgumentParser()
+parser.add_argument("--rows")
+jax.set_mesh(jax.make_mesh((2, 4), ("data", "model")))
+x = jnp.ones((65536, 8192), jnp.bfloat16, out_sharding=jax.P(tuple(parser.parse_args().rows.split(","))))
+w = jnp.ones((8192, 8192), jnp.bfloat16)
+step = jax.jit(lambda x, w: jnp.tanh(x @ w), donate_argnums=0)
+for _ in range(3):
+    x = step(x, w)
+""")
+    fix = sv.dry_run("job.py", "--rows", "data").main.findings[0].fix
+    assert fix.patch is None and fix.text == "# Run the script with: --rows data,model"
+    assert sv.dry_run("job.py", *fix.text.split()[-2:]).main.estimate.seconds == fix.report.estimate.seconds
 
 
 @slow

@@ -27,7 +27,7 @@ from .suggestions import advised
 from .verdict import in_words, is_relieved, new_problems
 
 KIND, TITLE = "costly-annotation", "Another spec makes the step faster"
-_MOST_CAUSES = 4
+_MOST_CAUSES, _TRYING_SHARE = 4, 0.7
 # One mistake can hide another, so a fix may go on to the problem that its first change brings to light.
 _MOST_STEPS = 2
 # With no finding to cure, a change must save this long. In a toy program, splitting nothing is always fastest.
@@ -136,8 +136,11 @@ class Diagnosis:
                 "Explore the function, its Lowered, or its StableHLO."
             )
         self._report = report
+        # Where there is source to patch, the rest of the time is for that.
+        self._trying = Clock(budget * (_TRYING_SHARE if report.subject.entry else 1), self._clock.stop)
         self._causes: list[_Cause] = []
         self._hunts: list[Hunt] = []
+        self._was_cut_short = False
         # The lines that the patches so far edit. A later patch has those too.
         self._places: set[Source] = set()
         # The last fix has the changes of all.
@@ -157,11 +160,11 @@ class Diagnosis:
     @property
     def is_complete(self) -> bool:
         """Whether it has tried all that it meant to."""
-        return bool(self._clock.left) and all(hunt.is_complete for hunt in self._hunts)
+        return not self._was_cut_short and all(hunt.is_complete for hunt in self._hunts)
 
     def run(self, progress: Progress = lambda doing, done: None) -> list[Finding]:
         """Hunts for one cause after another, and returns the findings. An interrupt returns them early."""
-        report, clock = self._report, self._clock
+        report, clock = self._report, self._trying
         if not can_be_tried(report):
             return list(report.findings)
 
@@ -180,6 +183,7 @@ class Diagnosis:
                 current, steps = step.after, [*steps, step]
         except KeyboardInterrupt:
             clock.stop.set()
+        self._was_cut_short = not clock.left
         progress("Looking for the place in your source", max(0.8, self._done))
         explained = {finding for cause in self._causes for finding in cause.cured}
         rest = [self._not_cured(finding) for finding in report.findings if finding not in explained]
@@ -202,7 +206,7 @@ class Diagnosis:
                 after and (_is_clearly_faster(current, after) or any(is_relieved(aim, after) for aim in aims))
             )
 
-        self._hunts.append(hunt := Hunt(current, aims, self._clock, tick))
+        self._hunts.append(hunt := Hunt(current, aims, self._trying, tick))
         best = hunt.best(counts)
         return _Step(current, best.report, best.change) if best and best.report else None
 

@@ -74,7 +74,7 @@ class _Patcher:
         why = (
             "the place that gives this was not found in your own files. Installed packages are never edited."
         )
-        for edits in _combinations(options, len(wishes)):
+        for edits in dict.fromkeys([*_combinations(options, len(wishes)), *_all_that_tie(options)]):
             try:
                 report = self._run(edits)
             except ShardvizError as error:
@@ -211,6 +211,13 @@ def _combinations(options: list[list[Option]], specs: int) -> Iterator[frozenset
             return
         gone = min(doubtful, key=lambda option: option.score).edits
         options = [[option for option in own if option.edits != gone] or own for own in options]
+
+
+def _all_that_tie(options: list[list[Option]]) -> list[frozenset[TextEdit]]:
+    """As a last try, each part's best options together. Two parts may have the same options, and need one each."""
+    best = (option for own in options for option in own if option.score == own[0].score)
+    edits = frozenset(edit for option in best for edit in option.edits)
+    return [edits] if all(options) and edits and not _overlap(edits) else []
 
 
 def _cover(options: list[list[Option]]) -> list[Option]:

@@ -59,11 +59,10 @@ def layouts_of(program: Program) -> Hashable:
 
 
 def _only_places(node: InlinedOp) -> bool:
-    """Whether an op follows from the specs alone: a constraint, or the sum that autodiff adds to a `shard_map`."""
+    """Whether an op follows from the specs alone: a constraint, a `shard_map`'s edge, or a sum that autodiff adds."""
     around = walk([node], lambda inner: [inner.parent]) if node.op.role == "all-reduce" else ()
-    return node.op.role in MARKERS or any(
-        n.op.role == "manual-computation" and not n.is_forward for n in around
-    )
+    is_added = any(outer.op.role == "manual-computation" and not outer.is_forward for outer in around)
+    return is_added or node.op.role in MARKERS | {"manual-computation"}
 
 
 def _what(node: InlinedOp) -> Hashable:

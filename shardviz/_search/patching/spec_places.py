@@ -67,6 +67,12 @@ class SpecPlaces:
                         and option.score > best.get(option.edits, option._replace(score=-1)).score
                     ):
                         best[option.edits] = option
+        inside = [
+            option for option in best.values() if option.score >= _WRITTEN + _INSIDE and not option.is_rule
+        ]
+        if wish.is_mapped and inside[1:]:
+            edits = frozenset(edit for option in inside for edit in option.edits)
+            best[edits] = Option(edits, max(option.score for option in inside) + 0.1)
         return sorted(best.values(), key=lambda option: -option.score)
 
     def pieces_at(self, frame: Frame) -> list[Piece]:
@@ -190,6 +196,11 @@ class SpecPlaces:
     ) -> Iterator[Option]:
         """Edits a spec where it is written. If it is a constant's that others share, also writes it out for one use."""
         edits, uses = self._respelled(call, items, changed), self._uses(call)
+        # A literal in place of an expression would cut the spec off from the option or the config that it reads.
+        computed = [i.text for i in items if self._axes(i) is None and not isinstance(i.node, ast.Name)]
+        overwritten = (call.document.text[edit.start : edit.end] for edit in edits)
+        if any(text in computed and all(text != edit.text for edit in edits) for text in overwritten):
+            return
         is_shared = len(uses) > 1 and old in self._shared
         yield Option(frozenset(edits), score - is_shared)
         constant = call.constant

@@ -25,6 +25,8 @@ class Wish(NamedTuple):
     path: tuple[str, ...] = ()
     shape: tuple[int | None, ...] | None = None
     site: Site = ()
+    # A `shard_map` may have the spec several times, for arguments and for results.
+    is_mapped: bool = False
 
 
 def entries_of(sharding: Sharding) -> Entries:
@@ -47,5 +49,8 @@ def wishes_of(change: Change, base: Subject) -> list[Wish]:
         olds = tuple(map(entries_of, base.sites.written_at(site)))
         wishes.append(Wish(olds, entries_of(new) if new else None, site=site))
     for site, arrays in change.mapped.items():
-        wishes += [Wish((entries_of(old),), entries_of(new), site=site) for (_, old), new in arrays.items()]
+        wishes += [
+            Wish((entries_of(old),), entries_of(new), site=site, is_mapped=True)
+            for (_, old), new in arrays.items()
+        ]
     return [wish for wish in dict.fromkeys(wishes) if wish.olds != (wish.new,)]

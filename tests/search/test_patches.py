@@ -93,7 +93,7 @@ mesh = jax.make_mesh((2, 4), ("a", "b"), axis_types=(jax.sharding.AxisType.Auto,
 x = jax.device_put(np.tile(x, (4, 4)), jax.NamedSharding(mesh, jax.P(("a", "b"))))
 w = jax.device_put(np.tile(w, (4, 4)) / 4, jax.NamedSharding(mesh, jax.P()))
 def f(x, w):
-    return jax.shard_map(lambda x, w: jnp.tanh(x @ w) @ w, mesh=mesh, in_specs=(jax.P("a"), jax.P()), 
+    return jax.shard_map(lambda x, w: jnp.tanh(x @ w) @ w, mesh=mesh, in_specs=(jax.P("a"), jax.P()),
         out_specs=jax.P("a"))(x, w)
 """ + TAIL,
     "state that is not donated": HEAD + """\

@@ -58,7 +58,7 @@ class SpecPlaces:
         if wish.new is None:
             return sorted(self._removals(wish), key=lambda option: -option.score)
         best: dict[frozenset[TextEdit], Option] = {}
-        for old in wish.olds:
+        for old in (old for old in wish.olds if old != wish.new):
             ranked = [(self._affinity_of(making, wish), making) for making in self._makings.get(old, ())]
             for affinity, making in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_MAKINGS]:
                 for option in self._from_making(making, old, wish, affinity):

@@ -12,7 +12,7 @@ import pytest
 
 import shardviz as sv
 from benchmarks.mistakes.cases import report_of
-from benchmarks.mistakes.programs import SEEN
+from benchmarks.mistakes.programs import SEEN, UNSEEN
 from benchmarks.mistakes.sources import Mistake, write
 
 slow = pytest.mark.exhaustive
@@ -156,6 +156,12 @@ for _ in range(3):
     fix = sv.dry_run("job.py", "--rows", "data").main.findings[0].fix
     assert fix.patch is None and fix.text == "# Run the script with: --rows data,model"
     assert sv.dry_run("job.py", *fix.text.split()[-2:]).main.estimate.seconds == fix.report.estimate.seconds
+
+
+@slow
+def test_a_config_that_names_no_axis_any_more_is_found(tmp_path):
+    report = report_of(write(UNSEEN[0], "yaml", Mistake("batch", ((),)), tmp_path))
+    assert changed_lines(report.diagnose(600)[0].fix.patch) == ["-  batch: []", "+  batch: [data]"]
 
 
 @slow

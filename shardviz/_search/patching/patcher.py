@@ -109,6 +109,9 @@ class _Patcher:
         called = [frame.file for making in reached.makings for frame, _ in making.calls]
         called += [frame.file for op in self._base.given.ops for frame in op.stack.own_frames]
         cells, found, used = dict(entry.cells), {}, {*called, entry.file}
+        # A table of rules may have lost its only axis, and still has the dimensions' names.
+        logical = {name for making in reached.makings for names in making.names for name in names if name}
+        axes = set(mesh.axis_names if mesh else ())
         for file in dict.fromkeys([*called, entry.file, *reached.files]):
             with suppress(OSError, UnicodeDecodeError):
                 language = _LANGUAGES.get(Path(file).suffix)
@@ -119,7 +122,9 @@ class _Patcher:
                     and os.path.getsize(file) < _MOST_BYTES
                 ):
                     text = Path(file).read_bytes().decode()
-                    if file in used or any(axis in text for axis in (mesh.axis_names if mesh else ())):
+                    if file in used or any(
+                        word in text for word in (axes if language == "python" else axes | logical)
+                    ):
                         found[file] = Document(file, text, language)
         found |= {name: Document(name, text, "python") for name, text in cells.items()}
         is_listed = not entry.cells and not any("\n" in argument for argument in entry.argv)

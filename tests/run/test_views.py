@@ -112,7 +112,7 @@ def test_the_slowest_lines_add_up_to_the_whole_call():
 
 def test_a_long_timeline_is_coarsened_and_keeps_its_time():
     events = [Event(f"op.{i % 9}", i % 4, i * 1e-6, 2e-6, i % 7 == 0) for i in range(40_000)]
-    bars = timeline(Result("a"), Profile(events), Palette([]))["data"]
+    bars = timeline(Profile(events), Palette([]))["data"]
     assert sum(len(bar["x"]) for bar in bars) <= 4000
     assert sum(sum(bar["x"]) for bar in bars) == pytest.approx(80)
 

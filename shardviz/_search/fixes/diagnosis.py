@@ -98,7 +98,8 @@ def find_fix(report: ReportCore, finding: Finding) -> Fix | None:
         def cures(attempt: Attempt, aim: Finding = aims[0]) -> bool:
             return bool(attempt.report and is_relieved(aim, attempt.report))
 
-        best = Hunt(current, aims[:1], clock, lambda _: None).best(cures)
+        # Where the advice names its one change, such as a flag, the fix is that change.
+        best = Hunt(current, aims[:1], clock, lambda _: None, bool(aims[0]._evidence.change)).best(cures)
         if not (best and best.report):
             break
         steps.append(_Step(current, best.report, best.change))

@@ -52,10 +52,16 @@ class Hunt:
         findings: Those of its findings to suspect first.
         clock: When to stop.
         tick: Is called again and again, with the number of trials so far.
+        only_suggested: Whether to try just the changes that the findings' rules name.
     """
 
     def __init__(
-        self, report: ReportCore, findings: Sequence[Finding], clock: Clock, tick: Callable[[int], None]
+        self,
+        report: ReportCore,
+        findings: Sequence[Finding],
+        clock: Clock,
+        tick: Callable[[int], None],
+        only_suggested: bool = False,
     ) -> None:
         assert report.subject
         self._report, self._findings, self._clock, self._tick = report, findings, clock, tick
@@ -63,7 +69,7 @@ class Hunt:
         self.annotations = Annotations(report)
         moves = Moves(self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes)
         # With no figure to go by, only what the rule itself suggests can be told from a change that does nothing.
-        self._moves = [] if shows_in_no_figure(findings) else moves.all()
+        self._moves = [] if only_suggested or shows_in_no_figure(findings) else moves.all()
         self._all_moves, self._brought_forward = self._moves[:], set[Move]()
         small = report.subject.folded()
         self._small = (

@@ -250,7 +250,10 @@ class Report(HoldsCore, Displayed):
         return self._core.on(hardware).public
 
     def diagnose(self, budget: float = 30) -> list[Finding]:
-        """Finds what causes the large costs, by changing the suspects on the compiler. Nothing runs.
+        """Finds what causes the large costs, by changing the suspects on the compiler.
+
+        To try a patch, it runs your script or your cells again in another process, without their large work and without
+        changing a file.
 
         Args:
             budget: The seconds that it may take.

@@ -149,7 +149,7 @@ class Call:
     def has_in_shardings(self, bound: inspect.BoundArguments) -> bool:
         """Whether the function would not take these arguments as they are placed."""
         try:
-            traced = copy.copy(self).trace(bound.args, bound.kwargs)
+            traced = copy.copy(self).trace(bound.args, bound.kwargs, look_for_cure=False)
             return not takes_as_placed(getattr(traced._traced, "traced", traced._traced))
         except ShardvizError:
             return True

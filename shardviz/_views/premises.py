@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from .._analysis.dataflow import grouped
+from .._model import Source
 from .._model.places import Site
-from .._model.source import file_label
 from .._report.core import ReportCore
 from .._words import listed
 from .graph.layers import by_layer
+from .source_text import place_label
 
 
 @dataclass
@@ -36,7 +37,7 @@ def premises(report: ReportCore) -> list[Premise]:
         ]
     others += [f"the optimization level were {change.level}"] * bool(change.level)
     for frame, new in change.wrapped.items():
-        others.append(f"the expression at {file_label(frame.file)}:{frame.line} were constrained to {new}")
+        others.append(f"the expression at {_place((frame,))} were constrained to {new}")
     others += [f"`{name}` were donated" for name, _ in by_layer(sorted(change.donated), str, lambda _: None)]
     resharded = []
     for pattern, names in by_layer(change.shardings, str, lambda name: str(change.shardings[name])):
@@ -48,4 +49,4 @@ def premises(report: ReportCore) -> list[Premise]:
 
 def _place(site: Site) -> str:
     """The line that tells a constraint from the others: that of its own call, or of a helper's caller."""
-    return f"{file_label(site[-1].file)}:{site[-1].line}"
+    return place_label(Source(site[-1].file, site[-1].line))

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 from ..._analysis.phrases import sentence
@@ -78,12 +79,15 @@ def _estimated(report: ReportCore) -> ReportCore:
     )
 
 
+def _change_of(steps: Sequence[_Step]) -> Change:
+    """The changes of these steps, as one."""
+    return reduce(Change.then, (step.change for step in steps), Change())
+
+
 def _fix(report: ReportCore, steps: Sequence[_Step], cured: Sequence[Finding]) -> Fix:
     """The fix that makes these steps."""
-    change, after = Change(), steps[-1].after
-    for step in steps:
-        change = change.then(step.change)
-    changed = ReportCore(after.compile, after.subject, Origin(report, change), after.analysis)
+    after = steps[-1].after
+    changed = ReportCore(after.compile, after.subject, Origin(report, _change_of(steps)), after.analysis)
     return Fix(changed, lambda patched: in_words(cured, report.costs, patched.costs))
 
 
@@ -231,9 +235,7 @@ class Diagnosis:
         so_far = self._causes[: self._causes.index(cause) + 1]
         fix = _fix(self._report, [*cause.earlier, *cause.own], [f for each in so_far for f in each.cured])
         self.fixes.append(fix)
-        own = _fix(before, cause.own, cause.cured).patched.changed
-        assert own.origin
-        words = ChangeInWords(own.origin.change, before)
+        words = ChangeInWords(_change_of(cause.own), before)
         patch = fix.patched.patch(self._clock)
         effect = in_words(cause.cured, before.costs, (patch.report if patch else after).costs)
         advice = f"{words.advice()} Compiled so{', after the fix above' * bool(cause.earlier)}, it {effect}."

@@ -67,9 +67,11 @@ class Hunt:
         self._report, self._findings, self._clock, self._tick = report, findings, clock, tick
         self._started = clock.elapsed
         self.annotations = Annotations(report)
-        moves = Moves(self.annotations, gap_of(report, findings), not report.subject.has_explicit_axes)
+        self._moves: list[Move] = []
         # With no figure to go by, only what the rule itself suggests can be told from a change that does nothing.
-        self._moves = [] if only_suggested or shows_in_no_figure(findings) else moves.all()
+        if not (only_suggested or shows_in_no_figure(findings)):
+            can_drop = not report.subject.has_explicit_axes
+            self._moves = Moves(self.annotations, gap_of(report, findings), can_drop).all()
         self._all_moves, self._brought_forward = self._moves[:], set[Move]()
         small = report.subject.folded()
         self._small = (

@@ -44,7 +44,9 @@ class DiagnosisPanel(Panel):
         """Only one view is told that it is due. A what-if is the user's own experiment, and is left alone."""
         report = self._report
         is_due = not (report.change or self._was_due) and has_large_gap(report)
-        is_due, self._was_due = is_due and not self._was_due, self._was_due or is_due
+        # Another view may have asked while the gap was worked out.
+        is_due = is_due and not self._was_due
+        self._was_due |= is_due
         doing = self._task.doing.get(self._view.number)
         return DiagnosisState(can_be_tried(report), is_due, doing, self._result)
 

@@ -184,6 +184,17 @@ def test_the_first_proposal_is_the_known_best_kind(build, expected, request):
     }
 
 
+def test_a_plan_whose_matmuls_are_split_by_their_weights_is_not_called_data_parallel():
+    mesh = jax.make_mesh((8,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
+    shapes, whole = ((8, 4096), (4096, 65536), (65536, 4096)), jax.NamedSharding(mesh, P())
+    args = [jax.ShapeDtypeStruct(shape, "bfloat16", sharding=whole) for shape in shapes]
+    report = partitioned(lambda x, up, down: jax.nn.relu(x @ up) @ down, args, "tpu-v5e")
+    space = Space(report, report.hardware, (), pin_mesh=True)
+    proposals = list(iter(lambda: space.next(None), None))
+    both = [p for p in proposals if p.change.shardings["x"].axes_of(0) and "dim 1 of up" in p.name]
+    assert both and all(proposal.name.startswith("tensor parallel") for proposal in both)
+
+
 def test_the_search_does_not_grow_with_depth():
     reports = [partitioned(*search_programs.small_model(layers)) for layers in (2, 7)]
     spaces = [Space(report, report.hardware, (), pin_mesh=False) for report in reports]

@@ -9,8 +9,7 @@ from ..._analysis.inlined import Array
 from ..._model import Axis
 from ..._model.roles import MARKERS, MATMULS, RELABELS
 from ..._words import clipped, listed
-from .dimensions import Dimensions
-from .rough_cost import Strategy
+from .rough_cost import CostModel, Strategy
 
 _STORED = {"state": "ZeRO-1", "all": "FSDP"}
 
@@ -18,7 +17,8 @@ _STORED = {"state": "ZeRO-1", "all": "FSDP"}
 class LayoutNames:
     """Knows what part each of a program's dimensions plays."""
 
-    def __init__(self, dimensions: Dimensions) -> None:
+    def __init__(self, model: CostModel) -> None:
+        self._model, dimensions = model, model.dimensions
         self._dimensions, graph = dimensions, dimensions.graph
         self._inputs = list(zip(graph.program.inputs, graph.inputs))
         matmuls = [node for node in dimensions.factors if node.op.role in MATMULS and node.is_forward]
@@ -43,7 +43,7 @@ class LayoutNames:
             if count == len(matmuls) or (of_state and number not in of_state and 2 * count > len(matmuls))
         }
         self._leading = {dimensions.of(array)[0] for array in graph.inputs if array.shape}
-        self._has_matmuls = bool(matmuls)
+        self._matmuls = matmuls
 
     def of(self, axes: Sequence[tuple[Axis, Strategy]]) -> str:
         """The kinds of parallelism with their sizes, and then the mesh axes with what they split."""
@@ -67,7 +67,7 @@ class LayoutNames:
             )
         if self._is_batch(strategy):
             return stored or "data parallel"
-        if not self._has_matmuls:
+        if not self._matmuls:
             kind = "split"
         elif self._batches.issuperset(own):
             kind = "sequence parallel"
@@ -78,9 +78,12 @@ class LayoutNames:
         return f"{kind} with {stored}" if stored else kind
 
     def _is_batch(self, strategy: Strategy) -> bool:
-        """Whether it splits the batch wherever there is one. That comes first in the argument that has it."""
-        own = strategy.dimensions
-        return bool(own) and own[0] in self._batches & self._leading and not self._has_experts(strategy)
+        """Whether most matmuls then divide their work by the batch. That comes first in the argument that has it."""
+        own, batches = strategy.dimensions, self._batches & self._leading
+        if not own or own[0] not in batches or self._has_experts(strategy):
+            return False
+        others = [self._model.chosen_dimension(node, strategy) in own[1:] for node in self._matmuls]
+        return 2 * sum(others) < len(others)
 
     def _has_experts(self, strategy: Strategy) -> bool:
         """Whether the tokens hand their axis over to a dimension along which the weights are paired with them."""

@@ -49,7 +49,7 @@ class Proposer:
         self._current, self._earlier = current, subject.change
         # On Explicit axes the results follow from the types, and no constraint can be added.
         self._is_explicit = subject.has_explicit_axes
-        self._names = LayoutNames(self._dimensions)
+        self._names = LayoutNames(model)
         graph = self._graph = model.dimensions.graph
         self._inputs = list(zip(graph.program.inputs, graph.inputs))
         self._outputs = list(zip(graph.program.outputs, graph.outputs))

@@ -3,7 +3,6 @@
 import gc
 import inspect
 import runpy
-import threading
 import weakref
 from collections import namedtuple
 
@@ -12,8 +11,7 @@ import jax.numpy as jnp
 import pytest
 
 import shardviz as sv
-from shardviz._compile.lowering import ChosenCompiler
-from shardviz._xla.pool import POOL
+from shardviz._xla.worker import Worker
 from tests.cases import costly
 from tests.cases.arrays import abstract, make_mesh
 from tests.programs import case, case_report, explored
@@ -113,13 +111,15 @@ def test_following_the_advice_helps(name, words):
 
 def test_a_worker_that_is_killed_does_not_mean_no_fix(monkeypatch):
     finding = explored(*case("scan_layer_axis").build()).findings[0]
-    compile_it = ChosenCompiler.compile
+    running = Worker._running
 
-    def killed(self, request, cancellation):
-        threading.Timer(0.01, lambda: [worker.kill() for worker in POOL.workers]).start()
-        return compile_it(self, request, cancellation)
+    def killed(worker):
+        # The worker's lock is held here, so the kill cannot reach a later compile.
+        process = running(worker)
+        worker.kill()
+        return process
 
     with monkeypatch.context() as patch, pytest.raises(sv.ShardvizError, match="Try it again"):
-        patch.setattr(ChosenCompiler, "compile", killed)
+        patch.setattr(Worker, "_running", killed)
         _ = finding.fix
     assert "stack" in finding.fix.text

@@ -1,25 +1,24 @@
 """XLA's protobuf envelopes for programs. Fields are as in serdes.proto and ifrt_ir_program.proto."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from ..._errors import ShardvizError
+from ..._parse.protos import Schema, message_classes
 
 TYPE_PREFIX = "xla::ifrt::"
 HLO_PROGRAM = "xla::ifrt::XlaProgram"
 IFRT_PROGRAM = "xla::ifrt::IfrtIRProgram"
 
-_Field = descriptor_pb2.FieldDescriptorProto
-# Fields are numbered from 1, in this order. Protobuf writes strings and bytes alike.
-_MESSAGES = {
-    "Serialized": ("type_name", "data"),
-    "Atom": ("name", "version", "program"),
-    "IfrtIrProgram": ("ifrt_program", "ifrt_version", "atom_programs"),
+# Protobuf writes strings and bytes alike.
+_SCHEMA: Schema = {
+    "Serialized": {"type_name": (1, bytes), "data": (2, bytes)},
+    "Atom": {"name": (1, bytes), "version": (2, bytes), "program": (3, bytes)},
+    "IfrtIrProgram": {"ifrt_program": (1, bytes), "ifrt_version": (2, bytes), "atom_programs": (3, ["Atom"])},
 }
+_MESSAGES = message_classes(_SCHEMA)
 
 
 class Atom(NamedTuple):
@@ -36,23 +35,10 @@ class IfrtArtifact(NamedTuple):
     atoms: Sequence[Atom]
 
 
-@cache
-def _classes() -> dict[str, Any]:
-    """The protobuf class of each message, built from `_MESSAGES`."""
-    file = descriptor_pb2.FileDescriptorProto(name="envelopes.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, field in enumerate(fields, 1):
-            added = message.field.add(name=field, number=number, type=_Field.TYPE_BYTES)
-            if field == "atom_programs":
-                added.type, added.type_name, added.label = _Field.TYPE_MESSAGE, "Atom", _Field.LABEL_REPEATED
-    return dict(message_factory.GetMessages([file], descriptor_pool.DescriptorPool()))
-
-
 def _parsed(name: str, data: bytes) -> Any:
     """Reads a message, or raises if it is damaged."""
     try:
-        return _classes()[name].FromString(data)
+        return _MESSAGES[name].FromString(data)
     except DecodeError:
         raise ShardvizError("This serialized program is damaged or cut off. Copy the file again.") from None
 
@@ -63,7 +49,7 @@ def is_envelope(data: bytes) -> bool:
 
 
 def wrap(type_name: str, data: bytes) -> bytes:
-    return bytes(_classes()["Serialized"](type_name=type_name.encode(), data=data).SerializeToString())
+    return bytes(_MESSAGES["Serialized"](type_name=type_name.encode(), data=data).SerializeToString())
 
 
 def unwrap(data: bytes) -> tuple[str, bytes]:
@@ -72,7 +58,7 @@ def unwrap(data: bytes) -> tuple[str, bytes]:
 
 
 def pack(artifact: IfrtArtifact) -> bytes:
-    message = _classes()["IfrtIrProgram"](
+    message = _MESSAGES["IfrtIrProgram"](
         ifrt_program=artifact.program, ifrt_version=artifact.version.encode()
     )
     for atom in artifact.atoms:

@@ -1,4 +1,4 @@
-"""JAX's meshes, shardings and array types, read into the model through JAX's public API."""
+"""JAX's meshes, shardings and array types, read into the model."""
 
 import re
 from collections.abc import Mapping
@@ -37,10 +37,10 @@ def array_type(array: Any) -> ArrayType:
     return ArrayType(short_dtype(array.dtype), sizes, symbols=symbols)
 
 
-def _on(axes: tuple[tuple[str, int], ...], devices: Any, named: bool = True) -> Mesh:
+def _on(axes: tuple[tuple[str, int], ...], devices: Any) -> Mesh:
     """A mesh of these axes over JAX's devices."""
     processes = tuple(device.process_index for device in devices)
-    return Mesh(axes, tuple(d.id for d in devices), named, processes if any(processes) else None)
+    return Mesh(axes, tuple(d.id for d in devices), processes=processes if any(processes) else None)
 
 
 @lru_cache(maxsize=64)
@@ -69,9 +69,8 @@ def read_partition_spec(spec: Any, mesh: Mesh) -> Sharding:
         names = entry if isinstance(entry, tuple) else () if entry is None else (entry,)
         return Dim(tuple(mesh.axis(str(name)) for name in names))
 
-    entries = spec.partitions if hasattr(spec, "partitions") else spec.update(unreduced=(), reduced=())
     unreduced = tuple(mesh.axis(name) for name in mesh.shape if name in spec.unreduced)
-    return Sharding(mesh, tuple(map(dimension, entries)), unreduced=unreduced, raw=repr(spec))
+    return Sharding(mesh, tuple(map(dimension, spec.partitions)), unreduced=unreduced, raw=repr(spec))
 
 
 def partition_spec(sharding: Sharding) -> Any:
@@ -89,8 +88,9 @@ def partition_spec(sharding: Sharding) -> Any:
 
 def spec_entries(spec: Any, sizes: Mapping[str, int] | None = None) -> tuple[tuple[str, ...], ...]:
     """The axes of each dimension of a `PartitionSpec`, up to the last that has any. With `sizes`, only those that split."""
-    written = spec.partitions if hasattr(spec, "partitions") else spec.update(unreduced=(), reduced=())
-    named = (entry if isinstance(entry, tuple) else (entry,) * isinstance(entry, str) for entry in written)
+    named = (
+        entry if isinstance(entry, tuple) else (entry,) * isinstance(entry, str) for entry in spec.partitions
+    )
     entries = [tuple(name for name in names if not sizes or sizes.get(name) != 1) for names in named]
     while entries and not entries[-1]:
         entries.pop()
@@ -114,13 +114,17 @@ def read_jax_sharding(sharding: Any, mesh: Mesh | None = None, rank: int | None 
     if len(sharding.device_set) == 1:
         return Sharding(_on((), list(sharding.device_set)), raw=repr(sharding))
     from .._parse.hlo_sharding import read_hlo_shardings
-    from .shardings import as_hlo_text
 
-    text, assignment = as_hlo_text(sharding, rank)
-    [found] = read_hlo_shardings(text, len(assignment), assignment)
+    assignment = [device.id for device in sharding._device_assignment]
+    [found] = read_hlo_shardings(hlo_text(sharding, rank or 0), len(assignment), assignment)
     if found is None:
         raise ShardvizError(f"{sharding} does not say where the array is.")
     return found.named_by(mesh) if mesh else found
+
+
+def hlo_text(sharding: Any, rank: int = 0) -> str:
+    """Any JAX sharding in HLO's notation, which numbers its devices by their position."""
+    return str(sharding._to_xla_hlo_sharding(rank))
 
 
 def without_data(leaf: Any) -> Any:

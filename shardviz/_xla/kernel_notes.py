@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 
 from .._parse.attributes.kernels import VISITED_SHARE
 from .constants import Constants
-from .modules import bytecode, ops_named
+from .modules import bytecode, call_target, ops_named
 
 # In the bytecode of a module that has any such kernel. Most have none, and need not be walked.
 _SKIPPING_KERNELS = re.compile(b"tpu_custom_call|ragged_dot")
@@ -25,9 +25,9 @@ def with_visited_shares(module: Any, hoisted: Sequence[Any] = ()) -> bytes:
 
 def _note_visited_shares(module: Any, hoisted: Sequence[Any]) -> None:
     """Notes the share of a splash kernel's blocks that its mask leaves, and that of a grouped matmul's rows in use."""
-    constants, calls = Constants(module, hoisted), list(ops_named(module, "stablehlo.custom_call"))
+    constants, calls = Constants(module, hoisted), ops_named(module, "stablehlo.custom_call")
     # With even routing a device receives as many rows as it sends, into a buffer that is sized for the worst case.
-    exchanges = (op for op in calls if op.attributes["call_target_name"].value == "ragged_all_to_all")
+    exchanges = (op for op in calls if call_target(op) == "ragged_all_to_all")
     received = {_rows(op.operands[1]): _rows(op.operands[0]) for op in exchanges}
 
     def note_rows(op: Any, rows: int, sizes: Any) -> None:
@@ -43,7 +43,7 @@ def _note_visited_shares(module: Any, hoisted: Sequence[Any]) -> None:
             is_mask = isinstance(op.operands[1].type.element_type, ir.IntegerType)
             if is_mask and (mask := constants.behind(op.operands[1])) is not None:
                 _note(op, np.mean(mask != 0))
-        elif op.attributes["call_target_name"].value == "tpu_custom_call":
+        elif call_target(op) == "tpu_custom_call":
             by_rank = {
                 operand.type.rank: operand
                 for operand in reversed(list(op.operands))

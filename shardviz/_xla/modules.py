@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import Any
+from typing import Any, Literal
 
 from jax._src.interpreters import mlir
 from jaxlib import _jax
@@ -113,6 +113,22 @@ def ops_named(module: Any, name: str = "") -> list[Any]:
 
     module.operation.walk(note, ir.WalkOrder.PRE_ORDER)
     return ops
+
+
+def call_target(op: Any) -> str:
+    """What a custom call calls, or an empty string for any other op."""
+    return str(getattr(op.attributes.get("call_target_name"), "value", ""))
+
+
+def count_of(module: Any, what: Literal["replicas", "partitions"]) -> int:
+    """How many replicas or partitions the module is for."""
+    return int(getattr(module.operation.attributes.get(f"mhlo.num_{what}"), "value", 1))
+
+
+def set_count(module: Any, what: Literal["replicas", "partitions"], count: int) -> None:
+    """States how many replicas or partitions the module is for."""
+    i32 = ir.IntegerType.get_signless(32, module.context)
+    module.operation.attributes[f"mhlo.num_{what}"] = ir.IntegerAttr.get(i32, count)
 
 
 def functions(module: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from . import custom_partitioning
-from .modules import bytecode, ops_named, parse_module
+from .modules import bytecode, call_target, ops_named, parse_module
 
 # The kernels that the compile under way must take as opaque. A worker runs one at a time.
 _opaque: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ def put_stand_ins(module: Any, opaque: tuple[str, ...]) -> None:
     _opaque = opaque
     with module.context:
         for op in ops_named(module, "stablehlo.custom_call"):
-            target = op.attributes["call_target_name"].value
+            target = call_target(op)
             if target == custom_partitioning.TARGET:
                 op.attributes["call_target_name"] = ir.StringAttr.get(custom_partitioning.ASKING_TARGET)
             elif target.startswith(opaque):

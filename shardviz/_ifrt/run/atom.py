@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ import numpy as np
 from ..._errors import ShardvizError
 from ..._model import Op, Sharding
 from ..._model.mesh import ways
+from ..._parse.hlo_sharding import read_hlo_shardings
 from ..._xla import tasks
-from ..._xla.ifrt.loaded import LoadedAtom
-from ..._xla.jax_objects import array_type
+from ..._xla.jax_objects import array_type, hlo_text
 from ..._xla.pool import POOL
+from ..._xla.running.loaded import Loaded
 from ..arrays import IfrtArray, read_sharding_param
 from ..program import IfrtProgram
 from .placement import ArrayPlacer, replicated
@@ -33,23 +33,18 @@ class CompiledCall:
             # What JAX lowered is as safe to compile here as any jitted function. A file may abort XLA.
             if program.partitioned_from is None:
                 POOL.call(tasks.running_dry_run.compile_once, payload, len(live))
-            self._atom = LoadedAtom(payload, live, self._devices)
+            self._atom = Loaded(payload, live)
         except Exception as error:
             name = program.callees[call][0]
             raise ShardvizError(f"The atom @{name} does not compile. {str(error)[:1500]}") from None
-        self._inputs = self._boundary(program.types(call.operands), self._atom.input_shardings())
-        self._outputs = self._boundary(program.types(call.results), self._atom.output_shardings())
+        self._inputs = self._boundary(program.types(call.operands), self._atom.input_shardings)
+        self._outputs = self._boundary(program.types(call.results), self._atom.output_shardings)
 
-    def _boundary(
-        self, arrays: list[IfrtArray], compiled: list[Sharding | None]
-    ) -> list[tuple[IfrtArray, IfrtArray]]:
-        """Each array's type outside the atom, and inside."""
-        return [
-            (array, self._inside(array, found))
-            for array, found in zip_longest(arrays, compiled[: len(arrays)])
-        ]
+    def _boundary(self, arrays: list[IfrtArray], shardings: list[Any]) -> list[tuple[IfrtArray, IfrtArray]]:
+        """Each array's type outside the atom, and inside, where the executable has these shardings of JAX's."""
+        return [(array, self._inside(array, sharding)) for array, sharding in zip(arrays, shardings)]
 
-    def _inside(self, array: IfrtArray, compiled: Sharding | None) -> IfrtArray:
+    def _inside(self, array: IfrtArray, sharding: Any) -> IfrtArray:
         """The array as the executable takes or gives it."""
         inside = replace(array, devices=self._devices, memory_kind=None)
         on_all = set(array.devices) == set(self._devices)
@@ -58,6 +53,7 @@ class CompiledCall:
         # HLO's own record of a sharding does not always say that it holds partial sums.
         if self._local_view or (on_all and array.sharding and array.sharding.unreduced):
             return inside
+        [compiled] = read_hlo_shardings(hlo_text(sharding), len(self._devices), self._devices)
         if compiled is None or compiled.mesh.size != len(self._devices):
             return replace(inside, sharding=replicated(self._devices))
         same = on_all and array.sharding and array.sharding.same_layout(compiled)
@@ -66,7 +62,7 @@ class CompiledCall:
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         placement = self._placement
         placed = [placement.move(data, *types) for data, types in zip(arrays, self._inputs)]
-        results = self._atom([self._in_device_order(data) for data in placed])
+        results = self._atom.result_shards([self._in_device_order(data) for data in placed])
         return [
             placement.move(placement.assemble(shards, inside), inside, outside)
             for shards, (outside, inside) in zip(results, self._outputs)

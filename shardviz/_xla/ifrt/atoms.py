@@ -10,7 +10,7 @@ from ..._model import Sharding
 from ..._model.mesh import ways
 from ..editing import edit
 from ..edits import Edits
-from ..modules import bytecode, functions, plain_text
+from ..modules import bytecode, functions, plain_text, set_count
 from .dialect import is_ifrt_function, members, parse_ifrt, symbol
 
 
@@ -54,10 +54,8 @@ def extracted(
             main.attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
         edit(module, Edits(unannotated[0], unannotated[1], assignment=devices))
         # With a local view each device runs the function as it is, which XLA calls a replica.
-        counts = (len(devices), 1) if local_view else (1, len(devices))
-        for what, count in zip(("replicas", "partitions"), counts):
-            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
-            module.operation.attributes[f"mhlo.num_{what}"] = number
+        set_count(module, "replicas", len(devices) if local_view else 1)
+        set_count(module, "partitions", 1 if local_view else len(devices))
     return bytecode(module)
 
 

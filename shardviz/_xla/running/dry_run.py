@@ -10,16 +10,11 @@ from jaxlib.mlir import ir
 
 from ..._errors import ShardvizError
 from ..host_memory import check_fits
-from ..modules import bytecode, functions, ops_named, parse_module, with_main
+from ..modules import bytecode, call_target, count_of, functions, ops_named, parse_module, with_main
 from ..targets import simulated_devices
-from .loaded import Loaded, replica_count
+from .loaded import Loaded
 
 _HOST_OPS = re.compile(r"\w+\.(infeed|outfeed|send|recv)")
-
-
-def call_target(op: Any) -> str:
-    """Returns what a custom call calls, or an empty string for any other operation."""
-    return str(getattr(op.attributes.get("call_target_name"), "value", ""))
 
 
 def checked(payload: str | bytes) -> bytes:
@@ -39,15 +34,14 @@ def checked(payload: str | bytes) -> bytes:
                 f"The program takes or returns a {type_}, and only arrays of known shape can be passed. "
                 "Give it a main function that takes and returns those."
             )
-    partitions = int(getattr(module.operation.attributes.get("mhlo.num_partitions"), "value", 1))
-    if replica_count(module) > 1 and partitions > 1:
+    if count_of(module, "replicas") > 1 and count_of(module, "partitions") > 1:
         raise ShardvizError("The program has both replicas and partitions. Lower it with jax.jit to run it.")
     return bytecode(module)
 
 
 def run_once(payload: bytes, device_count: int, arrays: Sequence[Any]) -> None:
     """Compiles the module for simulated devices, and runs it on these arrays."""
-    loaded = Loaded(parse_module(payload), simulated_devices(device_count))
+    loaded = Loaded(payload, simulated_devices(device_count))
     check_fits(loaded.memory, device_count)
     with jax.enable_x64(True):
         jax.block_until_ready(loaded(*map(jax.device_put, arrays, loaded.input_shardings)))
@@ -56,4 +50,4 @@ def run_once(payload: bytes, device_count: int, arrays: Sequence[Any]) -> None:
 def compile_once(payload: bytes, device_count: int) -> None:
     """Compiles a module for the CPU. An accelerator's may well be refused, and only a crash counts."""
     with suppress(jax.errors.JaxRuntimeError):
-        Loaded(parse_module(payload), simulated_devices(device_count))
+        Loaded(payload, simulated_devices(device_count))

@@ -6,9 +6,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ..._errors import ShardvizError
-from ..modules import bytecode, ops_named, parse_module, with_main
-from .dry_run import call_target
-from .loaded import replica_count
+from ..modules import bytecode, call_target, count_of, ops_named, parse_module, set_count, with_main
 
 _MARKERS = {"sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier"}
 _MARKER_CALLS = {"Sharding", "xla.sdy.FuncResultSharding"}
@@ -24,7 +22,7 @@ def unsharded(payload: str | bytes) -> bytes:
     module = with_main(parse_module(payload))
     with module.context:
         for op in ops_named(module):
-            if _PER_DEVICE.fullmatch(call_target(op) or op.name) or replica_count(module) > 1:
+            if _PER_DEVICE.fullmatch(call_target(op) or op.name) or count_of(module, "replicas") > 1:
                 raise ShardvizError(
                     "The program says what each device of its own mesh does, as shard_map does, so it has no "
                     "form for one device. Compare it with a plain function that computes the same thing."
@@ -37,8 +35,7 @@ def unsharded(payload: str | bytes) -> bytes:
             else:
                 _drop_annotations(op.attributes)
         _drop_annotations(module.operation.attributes)
-        one = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
-        module.operation.attributes["mhlo.num_partitions"] = one
+        set_count(module, "partitions", 1)
     return bytecode(module)
 
 

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from jax._src import core, pjit
 from jaxlib import _jax
 
+from ..._patching import Patches
+
 
 class JitCall(NamedTuple):
     """A call of a jitted function that is about to run."""
@@ -32,14 +34,27 @@ def _is_jax_own(function: Any) -> bool:
     return not hasattr(function, "lower") and str(getattr(function, "__module__", "")).startswith("jax.")
 
 
-@contextmanager
-def watching_jit_calls(listener: Callable[[JitCall], None]) -> Iterator[None]:
-    """Tells `listener` of every call of the user's jitted functions from this thread, before it runs.
+def keep_off_fast_path(patches: Patches, applies: Callable[[FrameType], bool]) -> None:
+    """Makes JAX dispatch each call in Python, wherever `applies` holds for the frame of that dispatch.
 
     A call that JAX has seen before never leaves C++. So the dispatch caches are emptied, and kept empty of
     these functions. Their traces and executables are still cached, and nothing compiles again.
     """
-    original_infer_params, original_fastpath_data = pjit._infer_params, pjit._get_fastpath_data
+    original = pjit._get_fastpath_data
+
+    def fastpath_data(*args: Any, **kwargs: Any) -> Any:
+        return None if applies(sys._getframe(1)) else original(*args, **kwargs)
+
+    # C++ remembers a refused fast path, and the user's later calls would stay slow.
+    patches.callback(_jax.PjitFunctionCache.clear_all)
+    patches.replace(pjit, "_get_fastpath_data", fastpath_data)
+    _jax.PjitFunctionCache.clear_all()
+
+
+@contextmanager
+def watching_jit_calls(listener: Callable[[JitCall], None]) -> Iterator[None]:
+    """Tells `listener` of every call of the user's jitted functions from this thread, before it runs."""
+    original_infer_params = pjit._infer_params
     thread = threading.get_ident()
     programs: dict[Hashable, tuple[Any, Any]] = {}
 
@@ -57,17 +72,10 @@ def watching_jit_calls(listener: Callable[[JitCall], None]) -> Iterator[None]:
             listener(JitCall(key, *called, donated))
         return found
 
-    def fastpath_data(*args: Any, **kwargs: Any) -> Any:
-        return None if _is_users_call(sys._getframe(1)) else original_fastpath_data(*args, **kwargs)
-
-    pjit._infer_params, pjit._get_fastpath_data = infer_params, fastpath_data
-    try:
-        _jax.PjitFunctionCache.clear_all()
+    with Patches() as patches:
+        patches.replace(pjit, "_infer_params", infer_params)
+        keep_off_fast_path(patches, _is_users_call)
         yield
-    finally:
-        pjit._infer_params, pjit._get_fastpath_data = original_infer_params, original_fastpath_data
-        # C++ remembers a refused fast path, and the user's later calls would stay slow.
-        _jax.PjitFunctionCache.clear_all()
 
 
 def _called_through_equinox(frame: FrameType) -> tuple[Any, Any, Any] | None:

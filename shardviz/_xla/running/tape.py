@@ -12,7 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import core, dispatch, pjit, source_info_util
-from jaxlib import _jax
+
+from ..._patching import Patches
+from .jit_calls import keep_off_fast_path
 
 
 @dataclass(eq=False)
@@ -23,7 +25,7 @@ class TapeSlot:
 
 
 @dataclass
-class _Step:
+class _TapeStep:
     """One primitive or jitted call. `apply` takes the operands, with an array for each slot, and returns a list."""
 
     apply: Callable[..., Any]
@@ -37,7 +39,7 @@ class Tape:
     """The steps that one thread took on concrete arrays. It keeps no array that a step made."""
 
     def __init__(self) -> None:
-        self._steps: list[_Step] = []
+        self._steps: list[_TapeStep] = []
         # By the id of the array, for as long as that lives.
         self._slots: dict[int, tuple[Any, TapeSlot]] = {}
         # The thread to record, or None while a step is running, whose parts are no steps.
@@ -74,12 +76,8 @@ class Tape:
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Records this thread's steps. Enter it before `watching_jit_calls`, which looks at its own callers."""
-        primitive_, jit_, put_, fastpath_ = originals = (
-            core.EvalTrace.process_primitive,
-            pjit._run_python_pjit,
-            dispatch._batched_device_put_impl,
-            pjit._get_fastpath_data,
-        )
+        primitive_ = core.EvalTrace.process_primitive
+        jit_, put_ = pjit._run_python_pjit, dispatch._batched_device_put_impl
 
         def process_primitive(trace: Any, primitive: Any, args: Any, params: Any) -> Any:
             __tracebackhide__ = True
@@ -105,23 +103,14 @@ class Tape:
                 results += put_(*arrays, **options)
             return list(results)
 
-        def fastpath_data(*args: Any, **kwargs: Any) -> Any:
-            # A call that has a fast path never leaves C++ again.
-            return None if self.is_on else fastpath_(*args, **kwargs)
-
-        def install(primitive: Any, jit: Any, put: Any, fastpath: Any) -> None:
-            core.EvalTrace.process_primitive = primitive
-            pjit._run_python_pjit, dispatch._batched_device_put_impl = jit, put
-            pjit._get_fastpath_data = fastpath
-            _jax.PjitFunctionCache.clear_all()
-
-        self.is_on, self._thread = True, threading.get_ident()
-        install(process_primitive, run_jit, device_put, fastpath_data)
-        try:
+        self._thread = threading.get_ident()
+        with Patches() as patches:
+            patches.replace(self, "is_on", True)
+            patches.replace(core.EvalTrace, "process_primitive", process_primitive)
+            patches.replace(pjit, "_run_python_pjit", run_jit)
+            patches.replace(dispatch, "_batched_device_put_impl", device_put)
+            keep_off_fast_path(patches, lambda frame: self.is_on)
             yield
-        finally:
-            install(*originals)
-            self.is_on = False
 
     @contextmanager
     def _step(self, apply: Callable[..., Any], operands: Sequence[Any]) -> Iterator[list[Any]]:
@@ -139,7 +128,7 @@ class Tape:
         if self.is_on:
             # A step may return its very operand, which then stays what it was.
             made = [self._note(x, TapeSlot()) if _is_new(x, operands) else TapeSlot() for x in results]
-            self._steps.append(_Step(apply, slots, made, source_info_util.current().traceback))
+            self._steps.append(_TapeStep(apply, slots, made, source_info_util.current().traceback))
 
     def sources(self, results: Sequence[TapeSlot]) -> list[TapeSlot]:
         """Returns the slots that these were computed from and that no step made, in the order of first use."""
@@ -155,7 +144,7 @@ class Tape:
             values.update(zip(step.results, made))
         return [values[slot] for slot in results]
 
-    def _steps_to(self, results: Sequence[TapeSlot]) -> list[_Step]:
+    def _steps_to(self, results: Sequence[TapeSlot]) -> list[_TapeStep]:
         """Returns the steps that these results depend on, in order."""
         needed, steps = set(results), []
         for step in reversed(self._steps):

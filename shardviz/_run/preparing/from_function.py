@@ -15,8 +15,8 @@ from ..._report.subject import Subject
 from . import plans
 from .devices import backend_devices, lowering_platform
 from .from_compiled import check_room_for, from_compiled, leaf_names
-from .from_program import from_module
-from .inputs import check_usable, is_missing, place
+from .from_program import from_program
+from .inputs import check_usable, place
 from .plans import ArgumentLayout
 from .preparation import Preparation, finished
 from .runnable import Runnable, structured
@@ -39,10 +39,10 @@ def from_function(variant: Variant, preparation: Preparation) -> Runnable:
         if layout is planned:
             raise
         # The function names devices of its own, so its module moves where its arguments could not.
-        return from_module(variant, arguments.lower_for(devices[0], planned), leaves, preparation)
+        return from_program(variant, arguments.lower_for(devices[0], planned), leaves, preparation)
     if variant.on_one_device and report.program.device_count > 1:
         # It names devices of its own, and has no array among its arguments that would contradict them.
-        return from_module(variant, report.stages.given, leaves, preparation)
+        return from_program(variant, report.stages.given, leaves, preparation)
 
     wanted = planned.mesh or plans.mesh_of(leaves)
     if variant.backend and not variant.on_one_device and wanted and wanted.size > len(devices):
@@ -50,16 +50,16 @@ def from_function(variant: Variant, preparation: Preparation) -> Runnable:
     compiled = preparation.compile(report)
     if not isinstance(compiled, jax.stages.Compiled):
         # It was lowered for an abstract mesh.
-        return from_module(variant, report.stages.given, leaves, preparation)
+        return from_program(variant, report.stages.given, leaves, preparation)
     if leaves.keys() >= set(leaf_names(compiled)):
         return from_compiled(report, compiled, leaves, preparation)
 
     # The jit supplies arrays of its own, as one around an Equinox module does, so the call goes through it.
     check_room_for(report, compiled)
     values = preparation.values(list(leaves), leaves)
-    shardings = [getattr(leaf, "sharding", None) for leaf in arguments.described(layout)]
+    shardings = [getattr(leaf, "sharding", None) for leaf in layout.described(leaves).values()]
     inputs = [place(x, sharding) if plans.is_array(x) else x for x, sharding in zip(values, shardings)]
-    donates = any(value.declared and value.declared.donated for value in report.program.inputs)
+    donates = any(value.is_donated for value in report.program.inputs)
     return Runnable(structured(variant.target, arguments.tree), inputs, [donates] * len(inputs))
 
 
@@ -74,13 +74,6 @@ class _Arguments:
         self._call = Call(variant.target, variant.args, variant.kwargs)
         self.leaves: Mapping[str, Any] = dict(zip(self._call.names, flat))
 
-    def described(self, layout: ArgumentLayout) -> list[Any]:
-        """Returns the leaves, with a `ShapeDtypeStruct` for each one that the layout places."""
-        return [
-            _with_sharding(leaf, layout.inputs[name]) if name in layout.inputs else leaf
-            for name, leaf in self.leaves.items()
-        ]
-
     def trace_under_users_mesh(self) -> None:
         """Traces it as the user would, since a shard_map with no `mesh=` keeps the first mesh that it sees."""
         if not jax.sharding.get_mesh().empty:
@@ -90,22 +83,16 @@ class _Arguments:
     def explore(self, layout: ArgumentLayout) -> ReportCore:
         """Returns the finished report of the function for this layout."""
         with _replacing_set_mesh(layout.mesh):
-            args, kwargs = self.tree.unflatten(self.described(layout))
+            args, kwargs = self.tree.unflatten(layout.described(self.leaves).values())
             report = explore_at_hand(self._variant.target, *args, **kwargs)
             return finished(report.what_if(layout.outputs) if layout.outputs else report)
 
     def lower_for(self, device: Any, layout: ArgumentLayout) -> Program:
         """Returns the function's module for this layout, lowered for the platform of `device`."""
         with _replacing_set_mesh(layout.mesh):
-            args, kwargs = self.tree.unflatten(self.described(layout))
+            args, kwargs = self.tree.unflatten(layout.described(self.leaves).values())
             call = Call(self._call.jitted, args, kwargs).trace(args, kwargs)
             return Subject.of_lowered(call.lower(lowering_platform(device))).given
-
-
-def _with_sharding(leaf: Any, sharding: Any) -> Any:
-    """Returns a `ShapeDtypeStruct` like the leaf, with this sharding."""
-    like = leaf if is_missing(leaf) else jax.typeof(leaf)
-    return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=sharding, weak_type=like.weak_type)
 
 
 def _replacing_set_mesh(mesh: Any) -> Any:

@@ -18,29 +18,21 @@ from .runnable import Runnable
 from .variants import Variant
 
 
-def from_module(
+def from_program(
     variant: Variant,
     program: Program,
     leaves: Mapping[str, Any],
     preparation: Preparation,
     given: Sequence[Any] = (),
 ) -> Runnable:
-    """Runs a function's or a report's module on `given`, or else on the leaves that its inputs name."""
+    """Runs a program on `given`, or else on the leaves that its inputs name, or else on arrays that it makes up."""
     program = programs.runnable_form(program)
     names = [value.name for value in program.inputs]
     if not given and leaves.keys() >= set(names):
         given = preparation.values(names, leaves)
-    return from_program(variant, program, given, preparation)
-
-
-def from_program(
-    variant: Variant, program: Program, given: Sequence[Any], preparation: Preparation
-) -> Runnable:
-    """Runs a program on one array for each input. With none given, it makes them up."""
-    program = programs.runnable_form(program)
     arrays = programs.arrays_for(program, given, preparation.seed)
-    leaves = jax.tree.leaves(given)
-    if program.inputs and (not leaves or any(map(is_missing, leaves))):
+    flat = jax.tree.leaves(given)
+    if program.inputs and (not flat or any(map(is_missing, flat))):
         preparation.notes.append("Seeded random numbers stand in for the inputs that were not given.")
     too_few = variant.backend and len(backend_devices(variant.backend)) < program.device_count
     if program.device_count > 1 and (variant.on_one_device or too_few):

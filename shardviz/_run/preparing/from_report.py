@@ -11,7 +11,7 @@ from ..._report.core import ReportCore
 from .devices import backend_devices
 from .from_compiled import from_compiled, leaf_names, leaves_for
 from .from_function import from_function
-from .from_program import from_module
+from .from_program import from_program
 from .preparation import Preparation, finished
 from .runnable import Runnable
 from .variants import Variant
@@ -28,7 +28,7 @@ def from_report(variant: Variant, report: ReportCore, preparation: Preparation) 
         # The user compiled it before the comparison.
         preparation.compile_seconds = None
     if not isinstance(compiled, jax.stages.Compiled):
-        return from_module(variant, stages.given, leaves, preparation, given=variant.args)
+        return from_program(variant, stages.given, leaves, preparation, given=variant.args)
 
     given = jax.tree.leaves((variant.args, variant.kwargs))
     has_own_arguments = not given and leaves.keys() >= set(leaf_names(compiled))
@@ -44,7 +44,7 @@ def from_report(variant: Variant, report: ReportCore, preparation: Preparation) 
         with call.settings.applied():
             as_function = replace(variant, target=call.jitted, args=args, kwargs=kwargs, plan=None)
             return from_function(as_function, preparation)
-    return from_module(variant, stages.given, leaves, preparation)
+    return from_program(variant, stages.given, leaves, preparation)
 
 
 def _with_plan(report: ReportCore, plan: object) -> ReportCore:

@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ..._compile.selection import covers, flattened, select
 from ..._errors import ShardvizError
 from ..._words import code_list
+from .inputs import is_missing
 
 
 @dataclass
@@ -21,6 +22,16 @@ class ArgumentLayout:
     inputs: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, Any] = field(default_factory=dict)
     mesh: Any = None
+
+    def described(self, leaves: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the leaves, with a `ShapeDtypeStruct` for each one that this places."""
+        return {**leaves} | {name: _with_sharding(leaves[name], s) for name, s in self.inputs.items()}
+
+
+def _with_sharding(leaf: Any, sharding: Any) -> Any:
+    """Returns a `ShapeDtypeStruct` like the leaf, with this sharding."""
+    like = leaf if is_missing(leaf) else jax.typeof(leaf)
+    return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=sharding, weak_type=like.weak_type)
 
 
 def is_array(leaf: Any) -> bool:
@@ -122,20 +133,15 @@ def moved(
 ) -> ArgumentLayout:
     """Returns the same layout on these devices if there are enough of them, and otherwise all on the first."""
     base = base or ArgumentLayout()
-    placed = {
-        name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=base.inputs[name])
-        if name in base.inputs
-        else leaf
-        for name, leaf in leaves.items()
-    }
+    placed = base.described(leaves)
     mesh = base.mesh or mesh_of(placed)
     if mesh is None:
         single = jax.sharding.make_single_device_sharding(devices[0])
         return ArgumentLayout({name: single for name, leaf in leaves.items() if is_array(leaf)})
-    if mesh.size <= len(devices) and devices[0].client is mesh.devices.flat[0].client:
+    fits = mesh.size <= len(devices)
+    if fits and devices[0].client is mesh.devices.flat[0].client:
         return base
     # Axes of size one keep the function's constraints and collectives meaningful.
-    fits = mesh.size <= len(devices)
     grid = np.reshape(devices[: mesh.size if fits else 1], mesh.axis_sizes if fits else [1] * len(mesh.shape))
     target = Mesh(grid, mesh.axis_names, axis_types=mesh.axis_types)
     return _completed(ArgumentLayout(outputs=base.outputs if fits else {}, mesh=target), placed)

@@ -26,10 +26,9 @@ def prepare(variant: Variant, preparation: Preparation) -> Runnable:
     target = variant.target
     if isinstance(target, ReportCore):
         return from_report(variant, target, preparation)
-    if isinstance(target, jax.stages.Lowered | jax.stages.Compiled | jax.stages.Traced):
-        return from_report(variant, explore_at_hand(target), preparation)
-    if callable(target):
+    is_stage = isinstance(target, jax.stages.Lowered | jax.stages.Compiled | jax.stages.Traced)
+    if callable(target) and not is_stage:
         return from_function(variant, preparation)
-    if variant.plan is not None:
+    if is_stage or variant.plan is not None:
         return from_report(variant, explore_at_hand(target), preparation)
-    return from_program(variant, load(target), variant.args, preparation)
+    return from_program(variant, load(target), {}, preparation, given=variant.args)

@@ -64,7 +64,7 @@ class SafeProgram:
 
 def _donated(program: Program) -> list[bool]:
     """Returns whether each input is donated."""
-    return [bool(value.declared and value.declared.donated) for value in program.inputs]
+    return [value.is_donated for value in program.inputs]
 
 
 def runnable_form(program: Program) -> Program:

@@ -15,7 +15,7 @@ from .program import IfrtProgram
 _REGROUPING = ("assemble", "bitcast-arrays", "disassemble", "remap-arrays")
 
 
-class _Moment(NamedTuple):
+class _FullestDevice(NamedTuple):
     """The fullest device while one op runs."""
 
     bytes: int
@@ -33,7 +33,7 @@ class PipelineMemory(MemoryUse):
         self._of_calls = of_calls
 
     @once
-    def _fullest(self) -> _Moment | None:
+    def _fullest(self) -> _FullestDevice | None:
         """The moment of the peak. None if the size of an array or the peak of an atom is unknown."""
         program = self._pipeline
         ops = program.entry.ops if program.entry else []
@@ -43,12 +43,12 @@ class PipelineMemory(MemoryUse):
             return None
         return max(self._moments(ops), key=lambda moment: moment.bytes, default=None)
 
-    def _moments(self, ops: list[Op]) -> Iterator[_Moment]:
+    def _moments(self, ops: list[Op]) -> Iterator[_FullestDevice]:
         """Yields the fullest device while each op runs."""
         program = self._pipeline
         last_use = {value: op for op in ops for value in (*op.results, *op.operands)}
         # The caller keeps what it has not donated.
-        kept = {value for value in program.inputs if not (value.declared and value.declared.donated)}
+        kept = {value for value in program.inputs if not value.is_donated}
         live = {value: self._devices(value) for value in program.data(program.inputs)}
         for op in ops:
             live |= {value: self._devices(value) for value in program.data(op.results)}
@@ -62,7 +62,9 @@ class PipelineMemory(MemoryUse):
             for devices, size in sizes.items():
                 totals.update(dict.fromkeys(devices, size))
             for device, size in totals.most_common(1):
-                yield _Moment(size, op, [v for v, on in live.items() if device in on and v not in inside])
+                yield _FullestDevice(
+                    size, op, [v for v, on in live.items() if device in on and v not in inside]
+                )
             for value in (*op.operands, *op.results):
                 if last_use[value] is op and value not in kept:
                     live.pop(value, None)

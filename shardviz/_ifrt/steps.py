@@ -54,7 +54,8 @@ def every_step(program: IfrtProgram) -> list[Step]:
 def ifrt_steps(program: Program, passes: Sequence[str]) -> list[Step]:
     assert isinstance(program, IfrtProgram)
     runner = _PassRunner(program)
-    pending = [one for text in passes for one in _expanded(text.strip())]
+    names = (text.strip() for text in passes)
+    pending = [one for name in names for one in (VERSIONING if name == VERSIONING_PIPELINE else [name])]
     while pending and not runner.failed:
         if pending[0] == OUTLINING_PIPELINE:
             runner.outline(None)
@@ -66,11 +67,6 @@ def ifrt_steps(program: Program, passes: Sequence[str]) -> list[Step]:
         else:
             runner.run(pending.pop(0))
     return runner.steps
-
-
-def _expanded(text: str) -> Sequence[str]:
-    """The passes that a name stands for."""
-    return VERSIONING if text == VERSIONING_PIPELINE else [text]
 
 
 class _PassRunner:

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -35,16 +36,15 @@ class MeshTransfer:
 
 
 def transfers(program: IfrtProgram) -> list[MeshTransfer]:
-    found = []
-    known: dict[tuple[str, IfrtArray, IfrtArray], Traffic | None] = {}
-    for op in program.ops:
-        if op.role in ("copy-arrays", "reshard-arrays"):
-            for source, target in zip(program.data(op.operands), program.data(op.results)):
-                key = (op.role, program.arrays[source], program.arrays[target])
-                if key not in known:
-                    known[key] = _traffic(program, *key)
-                found.append(MeshTransfer(op, source, target, known[key]))
-    return found
+    """Each array that the program's copies and reshards move."""
+    # Microbatches move arrays of the same types many times.
+    traffic = cache(partial(_traffic, program))
+    return [
+        MeshTransfer(op, source, target, traffic(op.role, program.arrays[source], program.arrays[target]))
+        for op in program.ops
+        if op.role in ("copy-arrays", "reshard-arrays")
+        for source, target in zip(program.data(op.operands), program.data(op.results))
+    ]
 
 
 def _traffic(program: IfrtProgram, role: str, source: IfrtArray, target: IfrtArray) -> Traffic | None:

@@ -20,13 +20,15 @@ _CALLS = ("ifrt.Call", "ifrt.CallLoadedExecutable")
 
 
 class Interpreter:
-    """Compiles the atoms once. `bindings` has a function for each `ifrt.LoadedExecutable`, by its name."""
+    """Compiles the atoms once. `bindings` has a function for each `ifrt.LoadedExecutable`, by its name.
+
+    The caller has checked that the program has an entry function, and gives one array for each of its inputs.
+    """
 
     def __init__(
         self, program: IfrtProgram, bindings: Mapping[str, Callable[..., Any]], backend: str | None
     ) -> None:
-        if program.entry is None:
-            raise ShardvizError(f"{program.name} has no entry function. Name one @main.")
+        assert program.entry
         self._program, self._entry = program, program.entry
         self._placement = ArrayPlacer(program, backend)
         self._bindings = {name.removeprefix("@"): function for name, function in bindings.items()}
@@ -54,13 +56,9 @@ class Interpreter:
 
     def place(self, arrays: Sequence[Any]) -> list[Any]:
         """Puts each input on its devices, split as its type says."""
-        inputs, leaves = self._program.inputs, jax.tree.leaves(list(arrays))
-        if len(leaves) != len(inputs):
-            raise ShardvizError(
-                f"{self._program.name} takes {counted(len(inputs), 'array')} "
-                f"({code_list(value.name for value in inputs)}), not {len(leaves)}."
-            )
-        return [self._fitted(leaf, value, f"`{value.name}`") for leaf, value in zip(leaves, inputs)]
+        return [
+            self._fitted(leaf, value, f"`{value.name}`") for leaf, value in zip(arrays, self._program.inputs)
+        ]
 
     def __call__(self, *placed: Any) -> list[Any]:
         return self._whole(self._evaluate(self._entry, placed), self._program.outputs)

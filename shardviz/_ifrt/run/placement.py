@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from ..._errors import ShardvizError
+from ..._lazy import remembered
 from ..._model import ArrayType, Sharding
-from ..._model.mesh import ways
 from ..._parse.hlo_sharding import anonymous_mesh
 from ..._words import counted
 from ..._xla.jax_objects import numpy_dtype
@@ -37,7 +37,6 @@ class ArrayPlacer:
                 f"sv.simulate_devices({program.device_count}) before any other use of JAX."
             )
         self.devices: list[Any] = live
-        self._shardings: dict[IfrtArray, Any] = {}
 
     def check(self, name: str, array: IfrtArray) -> None:
         """Refuses what IFRT IR allows and a `jax.Array` cannot hold."""
@@ -48,27 +47,24 @@ class ArrayPlacer:
             raise ShardvizError(f"An unreduced axis of {name} also splits a dimension. Use another axis.")
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ShardvizError(f"{name} is {array.type}. Call jax.config.update('jax_enable_x64', True).")
-        if sharding and any((size or 0) % ways(sharding.axes_of(d)) for d, size in enumerate(shape)):
+        if sharding and not sharding.divides(shape):
             raise ShardvizError(f"{name} is {array.type}, which {sharding.raw} splits unevenly. Pad it.")
         kinds = [memory.kind for memory in self.devices[array.devices[0]].addressable_memories()]
         if array.memory_kind and array.memory_kind not in kinds:
             raise ShardvizError(f"{name} is in the memory {array.memory_kind!r}. Use one of {kinds}.")
 
+    @remembered
     def sharding(self, array: IfrtArray) -> Any:
         """Replicated, where the type leaves it unspecified.
 
         jax 0.12 has no arrays of partial sums outside `jit`, so those are held as if they were replicas.
         """
-        if array not in self._shardings:
-            layout = array.sharding or replicated(array.devices)
-            spec = PartitionSpec(*(tuple(axis.name for axis in dim.axes) or None for dim in layout.dims))
-            shape = layout.mesh.shape or {"devices": 1}
-            grid = np.reshape(
-                [self.devices[number] for number in layout.mesh.device_ids], list(shape.values())
-            )
-            mesh = jax.sharding.Mesh(grid, tuple(shape), axis_types=(AxisType.Auto,) * len(shape))
-            self._shardings[array] = NamedSharding(mesh, spec, memory_kind=array.memory_kind)
-        return self._shardings[array]
+        layout = array.sharding or replicated(array.devices)
+        spec = PartitionSpec(*(tuple(axis.name for axis in dim.axes) or None for dim in layout.dims))
+        shape = layout.mesh.shape or {"devices": 1}
+        grid = np.reshape([self.devices[number] for number in layout.mesh.device_ids], list(shape.values()))
+        mesh = jax.sharding.Mesh(grid, tuple(shape), axis_types=(AxisType.Auto,) * len(shape))
+        return NamedSharding(mesh, spec, memory_kind=array.memory_kind)
 
     def put(self, data: Any, array: IfrtArray) -> Any:
         """`data` is a whole value. It may be anywhere, and split in any way."""

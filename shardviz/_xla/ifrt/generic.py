@@ -1,6 +1,7 @@
 """The IFRT level of a module as editable text. No wheel has the VIFRT dialect, so its ops are built here."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from textwrap import indent
@@ -49,10 +50,7 @@ def written(node: "GenericOp | Untouched", *, locations: bool) -> str:
     def at(location: str) -> str:
         return f" {location}" if locations else ""
 
-    groups: dict[str, int] = {}
-    for result in node.results:
-        name = result.name.partition("#")[0]
-        groups[name] = groups.get(name, 0) + 1
+    groups = Counter(result.name.partition("#")[0] for result in node.results)
     names = ", ".join(name if count == 1 else f"{name}:{count}" for name, count in groups.items())
     text = f'{names}{" = " if names else ""}"{node.kind}"({", ".join(v.name for v in node.operands)})'
     if node.body is not None:

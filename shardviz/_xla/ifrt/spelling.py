@@ -31,13 +31,9 @@ _TOKEN = re.compile(rf"{STRING}|->|::|#ifrt<|[<>\[\](){{}}:]")
 _ATTRIBUTES = re.compile(r"\s*attributes\s*(?=\{)")
 
 
-def without_comments(text: str) -> str:
-    return _COMMENT.sub(r"\1", text)
-
-
 def respelled(text: str, brackets: bool) -> str:
     """`brackets` says which syntax to write. What cannot be made out is left for the parser to refuse."""
-    text = without_comments(text)
+    text = _COMMENT.sub(r"\1", text)
     pieces, done = [], 0
     for start in _START.finditer(text):
         if start.start() < done or not start.lastgroup:

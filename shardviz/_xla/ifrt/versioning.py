@@ -20,7 +20,7 @@ from .outlining import outline
 from .state import ATOMS_TO_VHLO, LEGALIZE, REMOVE_ATTRIBUTES, TO_VERSION, VERSIONING, State
 from .tree import tree_of, untouched
 
-Options = dict[str, str]
+Options = Mapping[str, str]
 
 
 def start(payload: str | bytes) -> State:
@@ -28,18 +28,17 @@ def start(payload: str | bytes) -> State:
     return State(bytecode(module), plain_text(module))
 
 
-def run_pass(state: State, name: str, options: Mapping[str, str], spelling: str) -> State:
+def run_pass(state: State, name: str, options: Options, spelling: str) -> State:
     """One of ours, or else one that jaxlib's pass manager knows."""
-    left = dict(options)
     state.note = ""
     if name in _PASSES and not (name == "symbol-dce" and state.vifrt is None):
         if state.vifrt and name not in (TO_VERSION, "symbol-dce"):
             raise ShardvizError(f"The module is VIFRT by now. Run {name} before {LEGALIZE}.")
         known = _OPTIONS.get(name, ())
-        if unknown := left.keys() - set(known):
+        if unknown := options.keys() - set(known):
             takes = f"It takes {code_list(known)}." if known else "It takes none."
             raise ShardvizError(f"{name} has no option {code_list(sorted(unknown))}. {takes}")
-        _PASSES[name](state, left)
+        _PASSES[name](state, options)
     elif state.vifrt:
         raise ShardvizError(f"jaxlib has no VIFRT dialect to run {name} on. Run it before {LEGALIZE}.")
     else:

@@ -49,7 +49,7 @@ class Call:
     def of_traced(cls, traced: Any) -> "Call":
         """For a `jax.stages.Traced`, which can be lowered but has neither its function nor its arguments."""
         call = cls(traced, (), {})
-        call._traced = traced
+        call._traced = _unwrapped(traced)
         return call
 
     def answered_by(self, disguise: Disguise | None) -> "Call":
@@ -67,8 +67,7 @@ class Call:
                 again = self.with_shardings({})
         except ShardvizError:
             return False
-        before, after = (getattr(call._traced, "traced", call._traced) for call in (self, again))
-        return primitive_counts(before.jaxpr) == primitive_counts(after.jaxpr)
+        return primitive_counts(self._traced.jaxpr) == primitive_counts(again._traced.jaxpr)
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], look_for_cure: bool = True) -> "Call":
         """Traces now, inside whatever contexts the user has entered, such as Flax's axis rules."""
@@ -80,7 +79,7 @@ class Call:
             return getattr(self.jitted, "trace", self.jitted.lower)(*args, **kwargs)
 
         with self._explaining(traced if look_for_cure else None):
-            self._traced = traced()
+            self._traced = _unwrapped(traced())
         return self
 
     @property
@@ -89,22 +88,15 @@ class Call:
 
     def interpreted_kernels(self) -> list[str]:
         """The Pallas kernels that it calls with `interpret=True`. Only where Pallas is loaded can there be any."""
-        traced = getattr(self._traced, "traced", self._traced)
-        return (
-            interpreted_kernels(traced.jaxpr)
-            if self.can_choose_platform and "jax.experimental.pallas" in sys.modules
-            else []
-        )
+        may_have_any = self.can_choose_platform and "jax.experimental.pallas" in sys.modules
+        return interpreted_kernels(self._traced.jaxpr) if may_have_any else []
 
     def lower(self, platform: str | None = None) -> Any:
         """A `jax.stages.Lowered`, by default for the platform of the arguments' devices."""
-        lowered = self._traced
-        if self.can_choose_platform:
-            # Flax's jit wraps JAX's stages, and so does Equinox's.
-            traced = getattr(self._traced, "traced", self._traced)
-            with self._explaining():
-                lowered = gpu_pallas.lower(traced, platform)
-        return getattr(lowered, "lowered", lowered)
+        if not self.can_choose_platform:
+            return self._traced
+        with self._explaining():
+            return gpu_pallas.lower(self._traced, platform)
 
     @contextmanager
     def _explaining(self, trace: Callable[[], object] | None = None) -> Iterator[None]:
@@ -150,7 +142,7 @@ class Call:
         """Whether the function would not take these arguments as they are placed."""
         try:
             traced = copy.copy(self).trace(bound.args, bound.kwargs, look_for_cure=False)
-            return not takes_as_placed(getattr(traced._traced, "traced", traced._traced))
+            return not takes_as_placed(traced._traced)
         except ShardvizError:
             return True
 
@@ -158,6 +150,11 @@ class Call:
         """Each argument by name: the user's array if it still exists, and otherwise its `ShapeDtypeStruct`."""
         held = zip(self.names, self._specs, (array() for array in self._arrays))
         return {name: spec if _is_gone(leaf) else leaf for name, spec, leaf in held}
+
+
+def _unwrapped(stage: Any) -> Any:
+    """JAX's own `Traced` or `Lowered`. Flax's jit wraps those, and so does Equinox's."""
+    return getattr(stage, "traced", getattr(stage, "lowered", stage))
 
 
 def _is_gone(leaf: Any) -> bool:

@@ -11,7 +11,7 @@ from .._parse.text_scan import ScannedCollective
 from .step import Step, Version
 
 
-class Making(NamedTuple):
+class CollectiveMaking(NamedTuple):
     """Where one collective began."""
 
     # A position in the timeline: the pass that made it, or the first that is recorded.
@@ -24,7 +24,7 @@ class Making(NamedTuple):
 
 class CollectiveHistory(NamedTuple):
     # One for each collective that was merged into it.
-    makings: list[Making]
+    makings: list[CollectiveMaking]
     # The positions of the steps that merged them.
     merges: list[int]
 
@@ -48,9 +48,9 @@ def collective_history(steps: Sequence[Step], version: Version, name: str) -> Co
                 history.merges.insert(0, index)
             if not parts:
                 out_of = (other.role for other in gone if one.origin and other.origin == one.origin)
-                history.makings.append(Making(index, True, next(out_of, "")))
+                history.makings.append(CollectiveMaking(index, True, next(out_of, "")))
         followed, version, first = earlier, steps[index]._before, index
-    history.makings.extend(Making(first, False) for _ in followed)
+    history.makings.extend(CollectiveMaking(first, False) for _ in followed)
     return history
 
 

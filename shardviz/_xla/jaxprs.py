@@ -92,18 +92,14 @@ def traits_of(jaxpr: Any) -> Traits:
     variables = (*given, *(result for equation in equations for result in equation.outvars))
     return Traits(
         max((size_of(variable.aval) for variable in variables), default=0),
-        any(name.startswith(_KERNELS) for name in names) or not targets <= _cpu_targets(),
+        any(name.startswith(_KERNELS) for name in names)
+        or not targets <= set(xla_client.custom_call_targets("cpu")),
         any(name.startswith(_MATMULS) for name in names),
         bool(names & {"scan", "while", "shard_map"}),
         names <= {"sharding_constraint", "reshard", "device_put", "copy", "jit"},
         sum(size_of(v.aval) for v in results if isinstance(v, core.Literal) or v not in given),
         [(to, given[v]) for to, v in enumerate(results) if not isinstance(v, core.Literal) and v in given],
     )
-
-
-def _cpu_targets() -> set[str]:
-    """The foreign functions that are registered for the CPU."""
-    return set(xla_client.custom_call_targets("cpu"))
 
 
 def small_part(
@@ -116,7 +112,7 @@ def small_part(
     """A function for the results that follow from known arguments by small steps alone, and their positions.
 
     No array on the way is larger than `most_bytes`, and no such result than `most_result`. The function takes
-     all the arguments, with None for each that is not known.
+    all the arguments, with None for each that is not known.
     """
     inner = jaxpr.jaxpr
     known = {

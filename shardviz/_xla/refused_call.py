@@ -38,7 +38,7 @@ class Operand(NamedTuple):
         return f"`{self.name}`" if self.name else f"the operand of type {self.type}"
 
 
-class _Place(NamedTuple):
+class _CallPlace(NamedTuple):
     """A call in the user's code. Chained calls start at one place, so its end is needed too."""
 
     frame: Frame
@@ -54,7 +54,9 @@ def refused_calls(error: Exception, trace: Callable[[], object]) -> Iterator["Re
 class RefusedCall:
     """One of the calls that an error came through."""
 
-    def __init__(self, error: Exception, place: _Place, trace: Callable[[], object], deadline: float) -> None:
+    def __init__(
+        self, error: Exception, place: _CallPlace, trace: Callable[[], object], deadline: float
+    ) -> None:
         self._error, self._place, self._trace, self._deadline = error, place, trace, deadline
         self.operands: list[Operand] = []
         self._specs: list[Any] = []
@@ -212,19 +214,19 @@ def _wrapping(operand: Operand, template: str, wrap: Callable[[Any], Any]) -> tu
 
 
 @dataclass
-class _Result:
+class _Deferred:
     """A tree with no leaves, which comes out of any function over trees as what `give` returns."""
 
     give: Callable[[], Any]
 
 
-jax.tree_util.register_pytree_node(_Result, lambda result: ((), result.give), lambda give, _: give())
+jax.tree_util.register_pytree_node(_Deferred, lambda result: ((), result.give), lambda give, _: give())
 
 
 def _reshard_instead(parameters: dict[str, Any]) -> None:
     """Makes `with_sharding_constraint` return what `reshard` does."""
     moved = jax.sharding.reshard(parameters["x"], parameters["shardings"])
-    parameters.update(x=_Result(lambda: moved), shardings=None)
+    parameters.update(x=_Deferred(lambda: moved), shardings=None)
 
 
 def _pass_as_argument(parameters: dict[str, Any], name: str, whole: Any) -> None:
@@ -280,13 +282,13 @@ def _map_operands(parameters: dict[str, Any], function: Callable[..., Any]) -> N
     replace_parameters(parameters, mapped)
 
 
-def _place_of(frame: FrameType, instruction: int) -> _Place:
+def _place_of(frame: FrameType, instruction: int) -> _CallPlace:
     """The call that a frame makes at an instruction."""
     position = next(islice(frame.f_code.co_positions(), max(0, instruction // 2), None))
-    return _Place(frame_of(frame, instruction), position[1::2])
+    return _CallPlace(frame_of(frame, instruction), position[1::2])
 
 
-def _places(error: Exception) -> list[_Place]:
+def _places(error: Exception) -> list[_CallPlace]:
     """The user's calls that an error came through, innermost first."""
     places, entry = [], error.__traceback__
     while entry:

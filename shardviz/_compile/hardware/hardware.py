@@ -107,28 +107,17 @@ class Hardware:
                 name.name,
             )
         name = _preset_name(name)
-        preset = PRESETS[name]
-        figures: dict[str, Any] = preset | {
-            "name": name,
-            "xla_flags": FrozenMapping({}),
-            "memory_fraction": None,
-        }
-        figures |= {key: _checked(key, value) for key, value in overrides.items()}
-        figures["dtype_speed"] = FrozenMapping(preset["dtype_speed"] | dict(figures["dtype_speed"]))
-        if "devices_per_slice" not in overrides:
-            figures["devices_per_slice"] = _usual_slice(name, figures["devices_per_host"])
+        given = {key: _checked(key, value) for key, value in overrides.items()}
+        preset = _preset(name, given.get("devices_per_host"))
+        figures = preset | given
+        figures["dtype_speed"] = FrozenMapping(preset["dtype_speed"] | figures["dtype_speed"])
         for key, value in figures.items():
             object.__setattr__(self, key, value)
 
     @property
     def overrides(self) -> dict[str, Any]:
         """The figures that differ from the preset's, as plain data: `Hardware(name, **overrides)` is equal to this."""
-        preset: dict[str, Any] = PRESETS[self.name] | {
-            "name": self.name,
-            "xla_flags": {},
-            "memory_fraction": None,
-        }
-        preset["devices_per_slice"] = _usual_slice(self.name, self.devices_per_host)
+        preset = _preset(self.name, self.devices_per_host)
         changed = {key: value for key, value in vars(self).items() if value != preset.get(key, value)}
         return {key: dict(value) if isinstance(value, Mapping) else value for key, value in changed.items()}
 
@@ -181,11 +170,12 @@ def recognised(device_kind: str) -> Hardware | None:
     return Hardware(known[0], **known[1]) if known else None
 
 
-def _usual_slice(name: str, devices_per_host: int) -> int:
-    """The devices in a slice of this preset. On most GPUs NVLink ends at the host, whatever that one's size."""
-    preset = PRESETS[name]
-    ends_at_the_host = preset["devices_per_slice"] == preset["devices_per_host"]
-    return devices_per_host if ends_at_the_host else int(preset["devices_per_slice"])
+def _preset(name: str, devices_per_host: int | None) -> dict[str, Any]:
+    """The figures that hold unless they are overridden. On most GPUs NVLink ends at the host, whatever that one's size."""
+    preset = PRESETS[name] | {"name": name, "xla_flags": FrozenMapping({}), "memory_fraction": None}
+    if devices_per_host and preset["devices_per_slice"] == preset["devices_per_host"]:
+        preset["devices_per_slice"] = devices_per_host
+    return preset
 
 
 def _preset_name(name: object) -> str:

@@ -172,7 +172,8 @@ def recognised(device_kind: str) -> Hardware | None:
 
 def _preset(name: str, devices_per_host: int | None) -> dict[str, Any]:
     """The figures that hold unless they are overridden. On most GPUs NVLink ends at the host, whatever that one's size."""
-    preset = PRESETS[name] | {"name": name, "xla_flags": FrozenMapping({}), "memory_fraction": None}
+    unset: dict[str, Any] = {"xla_flags": FrozenMapping({}), "memory_fraction": None}
+    preset = PRESETS[name] | {"name": name} | unset
     if devices_per_host and preset["devices_per_slice"] == preset["devices_per_host"]:
         preset["devices_per_slice"] = devices_per_host
     return preset

@@ -10,7 +10,7 @@ from typing import Any
 from .._analysis.collectives import Collective
 from .._analysis.rules import Finding
 from .._errors import ShardvizError
-from .._lazy import once
+from .._lazy import once, remembered
 from .._model import Op, Source, Value
 from .._report.core import ReportCore
 from .program_versions import ProgramVersions
@@ -37,7 +37,6 @@ class Selections:
         # The findings that were shown before the compile ended.
         self.provisional: list[Finding] = []
         self.diagnosed: list[Finding] = []
-        self._places: dict[Source, CodeLine] = {}
 
     @once
     def value_numbers(self) -> dict[Value, int]:
@@ -76,11 +75,10 @@ class Selections:
             "or the name of a value."
         )
 
+    @remembered
     def place(self, source: Source) -> CodeLine:
         """Describes a line. That is kept, since reading a line looks at its file again."""
-        if source not in self._places:
-            self._places[source] = CodeLine(source, self.identify(source))
-        return self._places[source]
+        return CodeLine(source, self.identify(source))
 
     def resolve(self, selection: str) -> Selected:
         """The thing that a selection stands for."""

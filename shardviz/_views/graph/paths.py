@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ..._analysis.statements import Statement, Statements
+from ..._lazy import remembered
 from ..._model import Frame, Op, Program, Source, Stack
 from ..._model.scopes import RECOMPUTED, named_scopes
 from ..._words import clipped
@@ -25,11 +26,6 @@ class Level(NamedTuple):
     statement: Statement | None = None
 
 
-def _scopes(scope: str) -> list[str]:
-    """The named scopes of a name stack, as the graph labels them."""
-    return ["recomputed" if name == RECOMPUTED else name for name in named_scopes(scope)]
-
-
 def function_name(frame: Frame) -> str:
     name = frame.function.rpartition("<locals>.")[2].removesuffix(".__call__")
     return name.strip("<>") if name not in ("", "<module>") else frame.file.rpartition("/")[2] or "module"
@@ -43,35 +39,31 @@ class Paths:
         # The user's own functions, by the names that they are called by.
         self.functions = {frame.function.rpartition(".")[2] for frame in frames}
         self._among_files = len({frame.file for frame in frames}) > 1
-        self._scopes: dict[str, list[str]] = {}
         self._paths: dict[tuple[str, int, str], tuple[Level, ...]] = {}
         self._calls: dict[int, list[Level]] = {}
         # Block_0 and Block_1 are one layer if the same lines made both. Dense_0 and Dense_1 seldom are.
         stacks: dict[tuple[str, ...], set[object]] = {}
         for op in program.ops:
-            names = self._scopes_of(op)
+            names = self._scopes(op.scope)
             for depth in range(len(names)):
                 if _NUMBERED.search(names[depth]):
                     stacks.setdefault(tuple(names[: depth + 1]), set()).add(op.stack.own_frames[-8:])
-        self._layers: dict[tuple[str, ...], Hashable] = {
-            path: frozenset(found) for path, found in stacks.items()
-        }
+        self._layers = {path: frozenset(found) for path, found in stacks.items()}
         self._names: dict[Hashable, set[str]] = {}
         for path, layer in self._layers.items():
             self._names.setdefault((_NUMBERED.sub("", path[-1]), layer), set()).add(path[-1])
 
-    def _scopes_of(self, op: Op) -> list[str]:
-        """An op's named scopes, which are read once for each name stack."""
-        if op.scope not in self._scopes:
-            self._scopes[op.scope] = _scopes(op.scope)
-        return self._scopes[op.scope]
+    @remembered
+    def _scopes(self, scope: str) -> list[str]:
+        """The named scopes of a name stack, as the graph labels them."""
+        return ["recomputed" if name == RECOMPUTED else name for name in named_scopes(scope)]
 
     def of(self, op: Op) -> tuple[Level, ...]:
         """Equal paths are one object."""
         phase = self.phases.of(op)
         key = op.scope, id(op.stack), phase
         if key not in self._paths:
-            names = self._scopes_of(op)
+            names = self._scopes(op.scope)
             if id(op.stack) not in self._calls:
                 self._calls[id(op.stack)] = self._call_levels(op.stack)
             scopes = [self._scope_level(tuple(names[: depth + 1])) for depth in range(len(names))]

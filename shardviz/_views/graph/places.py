@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..._analysis.dataflow import grouped
 from ..._analysis.phrases import Names
 from ..._analysis.statements import Statement
+from ..._lazy import remembered
 from ..._model import Frame, Op
 from ..._model.roles import FILLERS
 from .node import TreeNode
@@ -130,16 +131,17 @@ def _numbers(names: Sequence[str]) -> dict[str, set[str]]:
 class OpPlaces:
     def __init__(self, tree: Tree, names: Names) -> None:
         self._tree, self._names = tree, names
-        self._repeats: dict[TreeNode, _Repeats] = {}
+
+    @remembered
+    def _repeats(self, node: TreeNode) -> _Repeats:
+        return _Repeats(node, self._tree, self._names)
 
     def layer(self, op: Op, leaf: TreeNode) -> str:
         """Such as `layer 5`, as the user's own names count them. Empty if the op is not repeated."""
         titles = []
         for node in (*reversed([*leaf.ancestors()]), leaf):
             if node.count > 1 and node.ops:
-                if node not in self._repeats:
-                    self._repeats[node] = _Repeats(node, self._tree, self._names)
-                repeats = self._repeats[node]
+                repeats = self._repeats(node)
                 if (run := repeats.run_of(op)) is not None:
                     if repeats.are_layers:
                         return repeats.titles[run]

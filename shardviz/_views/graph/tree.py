@@ -11,6 +11,7 @@ from statistics import median, median_low
 
 from ..._analysis.annotations import is_idle, past_idle
 from ..._analysis.dataflow import flow_edges, grouped
+from ..._lazy import remembered
 from ..._model import Op, Program, Region, Value
 from ..._model.roles import CONTAINERS, FILLERS
 from ..._parse.lineage import original_position
@@ -39,10 +40,8 @@ class Tree:
         self.paths = Paths(program)
         self._sites: dict[Op, Hashable] = {}
         self._first_at_site: dict[Hashable, float] = {}
-        self._node_positions: dict[TreeNode, float] = {}
         self._path_hashes: dict[int, int] = {}
         self._layout_hashes: dict[tuple[int, int], int] = {}
-        self._likenesses: dict[Op, int] = {}
         self._depths: dict[Op, int] = {}
         self.root = TreeNode("group", program.name.removeprefix("jit_"), expand=self._top)
 
@@ -67,14 +66,9 @@ class Tree:
     def loop_plumbing(self) -> set[Op | Value]:
         return set() if self.is_small else loop_plumbing(self.program)
 
+    @remembered
     def position(self, node: TreeNode) -> float:
         """Where a node stands in the program. What is repeated stands where it first runs."""
-        if node not in self._node_positions:
-            self._node_positions[node] = self._position(node)
-        return self._node_positions[node]
-
-    def _position(self, node: TreeNode) -> float:
-        """Works out `position`."""
         if node.ops:
             real = [op for op in node.ops if op.role not in FILLERS] or node.ops
             sites = {self._sites.get(op) for op in real}
@@ -151,11 +145,10 @@ class Tree:
             self._sites[op] = site
         return self._sites[op]
 
+    @remembered
     def _likeness(self, op: Op) -> int:
         """Equal for the copies that one card stands for: those of one site, type and sharding."""
-        if op not in self._likenesses:
-            self._likenesses[op] = hash((self.site(op), *map(self._layout_hash, op.results)))
-        return self._likenesses[op]
+        return hash((self.site(op), *map(self._layout_hash, op.results)))
 
     def _layout_hash(self, value: Value) -> int:
         """The hash of a value's type and sharding. Few of those serve all the values, and each is slow to hash."""

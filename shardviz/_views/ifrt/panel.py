@@ -9,8 +9,9 @@ from ..._errors import ShardvizError
 from ..._ifrt.arrays import devices_in_words
 from ..._ifrt.program import IfrtProgram
 from ..._ifrt.transfers import MeshTransfer, Traffic, transfers
-from ..._lazy import once
+from ..._lazy import once, remembered
 from ..._model import Op, Value
+from ..._report.core import ReportCore
 from ..._report.serialize import version_grid
 from ..._report.start import start_report
 from ..._xla.versions.grid import Grid
@@ -101,10 +102,6 @@ class VersionTable(Answer):
 class IfrtPanel(Panel):
     """Answers the requests named `ifrt.<method>`."""
 
-    def __init__(self, view: ReportView) -> None:
-        super().__init__(view)
-        self._atom_reports: dict[int, int] = {}
-
     @property
     def _program(self) -> IfrtProgram:
         """The report's program, which must be in IFRT IR."""
@@ -141,10 +138,11 @@ class IfrtPanel(Panel):
     @endpoint
     def atom(self, op: int) -> int:
         """The number of the report of a call's atom program."""
-        if op not in self._atom_reports:
-            report = start_report(self._program.atom(self._program.ops[op]), (), {}, self._report.hardware)
-            self._atom_reports[op] = self._view.session.adopt(report)
-        return self._atom_reports[op]
+        return self._view.session.adopt(self._atom_report(self._program.ops[op]))
+
+    @remembered
+    def _atom_report(self, call: Op) -> ReportCore:
+        return start_report(self._program.atom(call), (), {}, self._report.hardware)
 
     @endpoint
     def versions(self) -> VersionTable:

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from ..._analysis.cost.estimate import Estimate
 from ..._analysis.cost.step import StepCost
+from ..._lazy import remembered
+from ..._report.core import ReportCore
 from ..._words import byte_size, duration, metric
 from ..panels.panel import Ask, Panel
 from ..pictures.mesh import hosts_picture
@@ -48,10 +50,6 @@ class Shading(Struct):
 
 
 class TimePanel(Panel):
-    def __init__(self, view: ReportView) -> None:
-        super().__init__(view)
-        self._opened: dict[str, int] = {}
-
     def save_more(self, ask: Ask) -> Iterator[None]:
         ask("time.shading", by="time")
         ask("time.shading", by="memory")
@@ -88,12 +86,15 @@ class TimePanel(Panel):
     @endpoint
     def on(self, hardware: str) -> int:
         """Returns the number of the report for other hardware, which is made only once."""
+        return self._view.session.adopt(self._report_on(hardware))
+
+    @remembered
+    def _report_on(self, hardware: str) -> ReportCore:
+        """The report that this one came from, if that is for this hardware, and otherwise a new one."""
         origin = self._report.origin
         if origin and not origin.change and str(origin.report.hardware) == hardware:
-            return self._view.session.adopt(origin.report)
-        if hardware not in self._opened:
-            self._opened[hardware] = self._view.session.adopt(self._report.on(hardware))
-        return self._opened[hardware]
+            return origin.report
+        return self._report.on(hardware)
 
 
 def _figures(estimate: Estimate) -> list[tuple[str, str, str]]:
@@ -102,9 +103,9 @@ def _figures(estimate: Estimate) -> list[tuple[str, str, str]]:
     if estimate.flops and estimate.repeated_flops and estimate.repeated_flops > estimate.flops / 200:
         share = f"{estimate.repeated_flops / estimate.flops:.0%}"
         counts.append(("repeated", share, "The share of the arithmetic that other devices do too"))
-    counts += [
+    counts.append(
         ("on the wire", byte_size(estimate.wire_bytes), "What one device sends, by the ring algorithms")
-    ]
+    )
     if estimate.seconds is None:
         return counts
     utilization = f"{estimate.utilization or 0:.0%}"

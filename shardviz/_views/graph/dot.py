@@ -108,8 +108,7 @@ def labelled_digraph(scene: Scene, marks: Marks) -> Any:
         return {"label": label, "labeljust": "l", "style": "rounded", "color": "#aab2c0"}
 
     def edge(edge: Edge) -> Attributes:
-        sharding = edge.values[0].sharding
-        colours = dict.fromkeys(palette.hex(axis.name) for axis in (sharding.axes if sharding else ()))
+        colours = dict.fromkeys(map(palette.hex, edge.values[0].axis_names))
         return {"color": ":".join(colours) or "#98a2b3", "style": _STYLES[edge.style]}
 
     graph = assemble(scene, node, box, edge)

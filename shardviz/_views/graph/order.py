@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
+from ..._analysis.dataflow import walk
+
 T = TypeVar("T", bound=Hashable)
 # More lines than this beside a column cannot be told apart.
 _MOST_LANES = 4
@@ -15,16 +17,8 @@ def in_flow_order(items: Sequence[T], edges: Iterable[tuple[T, T]]) -> list[T]:
     """
     place = {item: index for index, item in enumerate(items)}
     feeders: dict[T, set[T]] = {item: set() for item in items}
-
-    def comes_from(item: T, origin: T) -> bool:
-        pending, seen = [item], {item}
-        for current in pending:
-            pending += feeders[current] - seen
-            seen |= feeders[current]
-        return origin in seen
-
     for source, target in sorted(set(edges), key=lambda e: (place[e[0]] > place[e[1]], *map(place.get, e))):
-        if place[source] < place[target] or not comes_from(source, target):
+        if place[source] < place[target] or target not in walk([source], feeders.__getitem__):
             feeders[target].add(source)
     ordered: dict[T, None] = {}
     while len(ordered) < len(items):

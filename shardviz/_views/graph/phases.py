@@ -7,11 +7,6 @@ from ..._model.scopes import phase_of
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "update"
 
 
-def marked_phase(op: Op) -> str:
-    """The pass that JAX's name stack puts an op in. Empty for an op that is not differentiated."""
-    return phase_of(op.scope)
-
-
 def _inputs(op: Op) -> list[Value]:
     """Its operands, and what its nested blocks take from around them."""
     if not op.regions:
@@ -34,7 +29,7 @@ class Phases:
 
     def _place(self, region: Region) -> None:
         """Gives each op of a region its phase."""
-        phases = {op: marked_phase(op) for op in region.ops}
+        phases = {op: phase_of(op.scope) for op in region.ops}
         callers = {self.of(caller) for caller in region.callers}
         if len(callers) == 1 and (inherited := callers.pop()):
             phases = {op: phase or inherited for op, phase in phases.items()}

@@ -86,18 +86,11 @@ def _op_entry(leaf: TreeNode, tree: Tree, places: OpPlaces, lines: str) -> Searc
     """The entry of an op, with every word that a user may know it by."""
     op, paths = leaf.ops[0], tree.paths
     frames = paths.frames(op.stack)
-    statement = paths.statements.at(*frames[-1][:2]) if frames else None
+    targets = paths.statements.at(*frames[-1][:2]).targets if frames else ""
     # Ops carry the position of the call that made them, such as `softmax`.
-    calls = [c.name for c in statement.calls if c[1:3] == frames[-1][1:3]] if statement else []
+    calls = paths.statements.calls_at(frames[-1]) if frames else None
     variable = variable_of(op, tree)
-    words = [
-        op.kind,
-        op.role,
-        op_word(op),
-        paths.phases.of(op),
-        lines,
-        statement.targets if statement else "",
-    ]
+    words = [op.kind, op.role, op_word(op), paths.phases.of(op), lines, targets]
     words += [node.note for node in leaf.ancestors() if "→" in node.note]
     words += [value.written for value in op.results[1:3]]
     words += [str(value.sharding) for value in op.results[:1] if value.sharding]
@@ -108,7 +101,7 @@ def _op_entry(leaf: TreeNode, tree: Tree, places: OpPlaces, lines: str) -> Searc
         path=places.path(leaf),
         place=paths.place(*frames[-1][:2]) if frames else "",
         text=" ".join(dict.fromkeys(filter(None, words))),
-        calls=" ".join(calls),
+        calls=" ".join(call.name for call in calls or ()),
         # Among hits that match as well, a named value comes first and a constant last.
         weight=-0.5 if is_plumbing(op) or op.parent.name == "apply" else 0.25 * bool(variable),
     )

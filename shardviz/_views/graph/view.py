@@ -55,7 +55,7 @@ class Carried(Answer):
     def __init__(self, values: list[Value]) -> None:
         kinds = by_weight(values) or values[:1]
         sharding = kinds[0].sharding
-        self.axes: list[str] = list(dict.fromkeys(axis.name for axis in (sharding.axes if sharding else ())))
+        self.axes: list[str] = list(kinds[0].axis_names)
         self.runs: Runs = type_runs(kinds[0])
         self.spec: str = str(sharding) if sharding and sharding.mesh.named else ""
         self.others: int = len(kinds) - 1

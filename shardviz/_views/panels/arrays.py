@@ -29,7 +29,7 @@ class ArrayRow(Answer):
         self.bytes: int | None = array.bytes
         self.copies: int | None = array.replication
         self.devices: int | None = value.sharding.mesh.size if value.sharding else None
-        self.donated: bool = bool(value.declared and value.declared.donated)
+        self.donated: bool = value.is_donated
 
 
 class ArrayTable(Struct):

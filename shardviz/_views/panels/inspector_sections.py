@@ -110,7 +110,7 @@ class SectionWriter(Panel):
 
     def _add_value(self, details: Details, value: Value) -> None:
         """Adds a value's type, its picture and its sizes."""
-        if value.elements or value.physical or (value.declared and value.declared.donated):
+        if value.elements or value.physical or value.is_donated:
             return details.add(*self._describe_value(value))
         key = value.type, value.sharding, value.sharding and value.sharding.raw, self._same_along(value)
         if key not in self._value_sections:
@@ -135,7 +135,7 @@ class SectionWriter(Panel):
                 facts["Physical"] = value.physical.type.pieces(value.physical.sharding)
         if sharding:
             facts["Mesh"] = mesh_runs(sharding.mesh) or "one device"
-        if value.declared and value.declared.donated:
+        if value.is_donated:
             facts["Donated"] = "yes"
         yield sections.FactsSection(facts)
 

@@ -1,13 +1,13 @@
 """The programs of a dry run, in the order of their calls, and the job's memory over them."""
 
-from msgspec import Struct
-
+from ..._analysis.rules import Finding
 from ..._job.job import DryJob, Period
 from ..._job.summary import main_sentence, peak_sentence, period_label
-from ..._model.source import file_label, with_cell_names
+from ..._model.source import with_cell_names
 from ..._words import byte_size, duration
 from ..protocol import Answer, saved_endpoint
 from ..report_view import OpenReports
+from ..source_text import place_label
 from .panel import Panel
 
 
@@ -30,12 +30,13 @@ class JobPeriod(Answer):
         self.problems: int = sum(f.severity == "problem" for f in program.report.findings) if program else 0
 
 
-class JobFinding(Struct):
-    severity: str
-    title: str
-    message: str
-    advice: str
-    places: list[str]
+class JobFinding(Answer):
+    def __init__(self, finding: Finding) -> None:
+        self.severity: str = finding.severity
+        self.title: str = finding.title
+        self.message: str = with_cell_names(finding.message)
+        self.advice: str = finding.advice
+        self.places: list[str] = list(map(place_label, finding.sources))
 
 
 class JobOverview(Answer):
@@ -51,13 +52,7 @@ class JobOverview(Answer):
         self.capacity: tuple[float, str] | None = (
             (capacity / scale, byte_size(capacity)) if capacity else None
         )
-        self.findings: list[JobFinding] = [
-            JobFinding(
-                found.severity, found.title, with_cell_names(found.message), found.advice,
-                [f"{file_label(source.file)}:{source.line}" for source in found.sources],
-            )
-            for found in job.own_findings
-        ]  # fmt: skip
+        self.findings: list[JobFinding] = list(map(JobFinding, job.own_findings))
         self.warnings: list[str] = list(map(with_cell_names, job.own_warnings))
         self.has_failed: bool = job.error is not None
 

@@ -156,7 +156,7 @@ def layout_facts(type_: ArrayType, sharding: Sharding, same: Sequence[Axis] = ()
     """Such as "8 tiles of [64, 32], each on 2 devices". In a shard_map, the value is the `same` along some axes."""
     count, shape = ways(sharding.axes), type_.shape or ()
     tile = "[" + ", ".join("?" if size is None else str(size) for size in sharding.shard_shape(shape)) + "]"
-    uneven = any(size and size % ways(sharding.axes_of(d)) for d, size in enumerate(shape))
+    uneven = not sharding.divides(shape)
     copies = f"{sharding.replication} devices" if sharding.replication > 1 else "one device"
     if sharding.manual:
         own, shared = (

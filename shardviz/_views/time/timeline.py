@@ -12,8 +12,8 @@ from ..._analysis.cost.schedule import KernelRun
 from ..._analysis.cost.step import StepCost
 from ..._analysis.cost.wire import run_as
 from ..._analysis.phrases import op_word
+from ..._model.scopes import phase_of
 from ..._words import counted, duration
-from ..graph.phases import marked_phase
 from ..protocol import Answer, Hyperlink, Identify
 from ..source_text import place_label
 
@@ -171,19 +171,14 @@ class Timelines:
         """A loop's name, such as `backward loop`. One that XLA has rebuilt has no name, and goes by its matmuls."""
         bodies = () if loop.op.scope else loop.bodies
         inside = (k.charged_op for body in bodies for k in body.kernels if k.load.matmul_flops)
-        phases = (marked_phase(self._step.origin(op) or op) for op in (loop.op, *inside))
+        phases = (phase_of((self._step.origin(op) or op).scope) for op in (loop.op, *inside))
         return f"{next(filter(None, phases), '')} loop".strip()
 
     def _bar(self, bar: _Bar, length: float, on_device: bool) -> TimeBar:
         """Names a bar, and links it to its op or its collective."""
         if not (kernel := bar.kernel):
-            return TimeBar(
-                bar,
-                length,
-                _ADDED if bar.style == "added" else "The device waits for communication",
-                "",
-                None,
-            )
+            name = _ADDED if bar.style == "added" else "The device waits for communication"
+            return TimeBar(bar, length, name, "", None)
         name, label, op = self._name(kernel), "", kernel.op
         if bar.style == "loop" and on_device:
             label = (

@@ -8,10 +8,9 @@ from ..._analysis.cost.step import Cost, StepCost, summed
 from ..._analysis.cost.wire import run_as
 from ..._analysis.dataflow import grouped
 from ..._model import Op
-from ..._model.scopes import RECOMPUTED, named_scopes
+from ..._model.scopes import RECOMPUTED, named_scopes, phase_of
 from ..._words import byte_size, duration, metric
 from ..graph.layers import layer_name
-from ..graph.phases import marked_phase
 from ..protocol import Answer, Hyperlink, Identify
 from ..source_text import code_at, place_label
 
@@ -91,7 +90,7 @@ def totals(step: StepCost, identify: Identify) -> list[TotalsTable]:
 def op_groupings(ops: Collection[Op | None]) -> dict[str, Callable[[Op | None], Member]]:
     """The title of each table that suits these ops, with what gives an op's row in it."""
     groupings: dict[str, Callable[[Op | None], Member]] = {"By line": _line}
-    if any(op and marked_phase(op) for op in ops):
+    if any(op and phase_of(op.scope) for op in ops):
         groupings["By phase"] = lambda op: (_phase(op) if op else _UNTRACED, op, "")
     if any(op and _scope(op) for op in ops):
         groupings["By scope"] = lambda op: (_scope(op) or "in no scope" if op else _UNTRACED, op, "")
@@ -112,7 +111,7 @@ def _line(op: Op | None) -> Member:
 
 def _phase(op: Op) -> str:
     """The name of an op's row in the table of phases."""
-    return "recomputed" if RECOMPUTED in op.scope else marked_phase(op) or "outside the gradient"
+    return "recomputed" if RECOMPUTED in op.scope else phase_of(op.scope) or "outside the gradient"
 
 
 def _scope(op: Op) -> str:

@@ -15,9 +15,9 @@ from .report import Report
 
 def _draw(given: program.Program, format: str) -> Any:
     """A program's graph, as Graphviz's `Digraph` or as SVG."""
-    from .._views.graph.dot import opening_digraph, opening_svg
+    from .._views.graph.dot import draw_program
 
-    return opening_svg(given) if format == "svg" else opening_digraph(given)
+    return draw_program(given, format)
 
 
 def _show_in_notebook(value: Any) -> None:

@@ -14,7 +14,7 @@ from .._run.comparison import Comparison
 from .._search.ranking import Ranking
 from .explorer import explorer_of
 from .graph import engine
-from .graph.dot import labelled_digraph, opening_scene
+from .graph.dot import opening_digraph
 from .host import Host
 from .panels.graph import GraphPanel
 from .pictures.plain_output import image_tag
@@ -54,7 +54,7 @@ def bundle_of(value: ReportCore | Comparison | Ranking, **kwargs: Any) -> Any:
 def _graph_svg(report: ReportCore) -> str | None:
     """The graph as the explorer first shows it."""
     graph = explorer_of(report).session.views[0].panel(GraphPanel)
-    digraph = labelled_digraph(opening_scene(graph.tree(), graph.marks()), graph.marks())
+    digraph = opening_digraph(graph.tree(), graph.marks())
     digraph.graph_attr["size"] = "12,12"
     try:
         svg = engine.draw(digraph.source, "svg")

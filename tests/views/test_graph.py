@@ -49,7 +49,7 @@ def test_a_flat_program_folds_by_its_call_stacks_and_layers_fold_into_one():
     views = [transformer_report(layers).explorer._handle("graph.view", {}) for layers in (2, 4)]
     assert abs(len(views[0]["nodes"]) - len(views[1]["nodes"])) <= 2
     assert 12 <= len(views[1]["nodes"]) <= 36
-    assert [box["count"] for box in views[1]["boxes"] if box["label"] == "block"] == [4]
+    assert [box["times"] for box in views[1]["boxes"] if box["label"] == "block"] == ["×4"]
     assert any(node["findings"] for node in views[1]["nodes"])
     assert any("all-gathers" in runs[0][0] for node in views[1]["nodes"] for runs, _ in node["traffic"])
 

@@ -1,4 +1,4 @@
-"""What is written on each node, edge and stub."""
+"""What is written on each node."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -10,12 +10,11 @@ from ..._analysis.rules import Finding
 from ..._model import Op, Value
 from ..._model.roles import COLLECTIVES
 from ..._parse.attributes.loops import trip_count
-from ..._words import byte_size, clipped, counted, path_end
+from ..._words import byte_size, clipped, counted
 from ..protocol import Runs
-from .layers import by_layer
 from .node import TreeNode
 from .places import variable_of
-from .scene import Scene, Stub, phase_of
+from .scene import Scene
 
 _MOST_RESULTS, _MOST_FOLDED_TYPES = 3, 2
 
@@ -88,7 +87,7 @@ def repeat_mark(node: TreeNode) -> str:
     """`×12` on the outermost node that is repeated, and nothing on what runs once in each repeat."""
     if node.is_loop and (steps := trip_count(node.ops[0])) is not None and node.count == 1:
         return f"×{steps:,}"
-    around = max((outer.count for outer in node.ancestors()), default=1)
+    around = max((outer.count for outer in node.path[:-1]), default=1)
     # The layers may all call one function, whose ops exist once.
     if node.count == around or (node.count == 1 and (node.kind != "group" or not node.ops)):
         return ""
@@ -161,7 +160,7 @@ class Cards:
             return _type_lines(by_weight([*node.values, *node.defines] or node.uses), 1)
         edges = self._leaving.get(node, [])
         # What the forward pass only keeps for the backward one is not its result.
-        onward = [edge for edge in edges if phase_of(edge.target) == phase_of(node)]
+        onward = [edge for edge in edges if edge.target.enclosing_phase == node.enclosing_phase]
         values = [value for edge in onward or edges for value in edge.values]
         last = node.ops[-1].results
         return _type_lines(by_weight(values or last), _MOST_FOLDED_TYPES if onward or node.phase else 1)
@@ -173,34 +172,3 @@ def _type_lines(values: list[Value], most: int) -> list[Runs]:
     if len(values) > most:
         lines[-1] = [*lines[-1], (f" +{len(values) - most}", None)]
     return lines
-
-
-def stub_ends(stub: Stub) -> list[tuple[str, TreeNode, Value]]:
-    """The name, the node and the largest array of each other end, from the largest down.
-
-    An input or output is named itself, and not by the card that it is folded into.
-    """
-    ends = []
-    for edge, end in zip(stub.edges, stub.others):
-        carried = set(edge.values)
-        named = [value for value in end.values if (value.inner or value) in carried]
-        alike = by_layer(named, lambda value: value.name, lambda value: value.type)
-        ends += [(name, end, same[0]) for name, same in alike]
-        if not named:
-            ends.append((end.label, end, max(edge.values, key=_size)))
-    first: dict[tuple[str, TreeNode], tuple[str, TreeNode, Value]] = {}
-    for each in sorted(ends, key=lambda each: -_size(each[2])):
-        first.setdefault(each[:2], each)
-    return list(first.values())
-
-
-def _size(value: Value) -> int:
-    """The bytes of the whole array, or 0 if they are unknown."""
-    return value.type.bytes() or 0
-
-
-def stub_label(stub: Stub, ends: list[tuple[str, TreeNode, Value]] | None = None) -> str:
-    """`ends` are its `stub_ends`, if the caller has them."""
-    (name, _, _), *others = ends or stub_ends(stub)
-    verb = "from" if stub.incoming else "↻ back to" if stub.edges[0].backward else "to"
-    return f"{verb} {path_end(name, 30)}" + (f" +{len(others)}" if others else "")

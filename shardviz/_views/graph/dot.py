@@ -11,7 +11,7 @@ from ..palette import Palette
 from ..pictures.canvas import as_text
 from ..protocol import Runs
 from . import engine
-from .cards import Card, Cards, Marks, stub_label
+from .cards import Card, Cards, Marks
 from .node import TreeNode
 from .scene import Edge, Scene, Stub
 from .tree import Tree
@@ -92,12 +92,14 @@ def _html(card: Card, palette: Palette) -> str:
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{table}</TABLE>>'
 
 
-def labelled_digraph(scene: Scene, marks: Marks) -> Any:
-    palette, cards = Palette(scene.tree.program.meshes), Cards(scene, marks)
+def opening_digraph(tree: Tree, marks: Marks) -> Any:
+    """The graph as the explorer first shows it, with its labels."""
+    scene = Scene(tree, tree.root, None, not tree.is_small, marks.must_show)
+    palette, cards = Palette(tree.program.meshes), Cards(scene, marks)
 
     def node(thing: TreeNode | Stub) -> Attributes:
         if isinstance(thing, Stub):
-            return {"label": f"<{_label(stub_label(thing))}>", "shape": "plain", "fontcolor": "#667085"}
+            return {"label": f"<{_label(thing.label)}>", "shape": "plain", "fontcolor": "#667085"}
         card = cards[thing]
         fill = "#ffe2a0" if card.is_collective else _FILLS.get(thing.kind, "white")
         borders = "2" if card.is_collective else "1"
@@ -120,13 +122,7 @@ def labelled_digraph(scene: Scene, marks: Marks) -> Any:
     return graph
 
 
-def opening_scene(tree: Tree, marks: Marks | None = None) -> Scene:
-    return Scene(tree, tree.root, None, not tree.is_small, (marks or Marks()).must_show)
-
-
-def opening_digraph(program: Program) -> Any:
-    return labelled_digraph(opening_scene(Tree(program)), Marks())
-
-
-def opening_svg(program: Program) -> str:
-    return engine.draw(opening_digraph(program).source, "svg")
+def draw_program(program: Program, format: str) -> Any:
+    """A program's graph, as Graphviz's `Digraph` or as SVG."""
+    digraph = opening_digraph(Tree(program), Marks())
+    return engine.draw(digraph.source, "svg") if format == "svg" else digraph

@@ -5,7 +5,7 @@ import json
 from msgspec import Struct
 
 from ..protocol import Runs
-from .cards import Card, Cards, stub_label
+from .cards import Card, Cards
 from .dot import assemble, name_of
 from .engine import LayoutEngine
 from .node import TreeNode
@@ -41,7 +41,7 @@ class GraphLayout:
 
     def __init__(self, scene: Scene, cards: Cards, engine: LayoutEngine) -> None:
         def sized(thing: TreeNode | Stub) -> dict[str, str]:
-            size = (len(stub_label(thing)) * 6.1 + 16, 18) if isinstance(thing, Stub) else _size(cards[thing])
+            size = (len(thing.label) * 6.1 + 16, 18) if isinstance(thing, Stub) else _size(cards[thing])
             width, height = (f"{points / 72:.3f}" for points in size)
             return {"label": "", "fixedsize": "true", "width": width, "height": height}
 

@@ -16,6 +16,8 @@ Stop = Op | Value | FlowEdge
 
 
 class _Walk:
+    """Steps from op to op, and through the data-flow edges of loops, branches and calls."""
+
     def __init__(self, tree: Tree, flows: Flows) -> None:
         self._program, self._flows, self._phases = tree.program, flows, tree.paths.phases
         self._inputs = {value.inner or value: value for value in tree.program.inputs}

@@ -1,6 +1,6 @@
 """One card of the graph, or the box that it opens into."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,11 +50,15 @@ class TreeNode:
     def is_loop(self) -> bool:
         return self.kind == "op" and self.ops[0].role == "while"
 
-    def ancestors(self) -> "Iterator[TreeNode]":
-        """From its parent up to the root."""
-        node = self
-        while node.parent:
-            yield (node := node.parent)
+    @property
+    def path(self) -> "list[TreeNode]":
+        """The nodes from the root down to this one."""
+        return [*self.parent.path, self] if self.parent else [self]
+
+    @property
+    def enclosing_phase(self) -> str:
+        """The phase of the group that it is, or is in."""
+        return self.phase or (self.parent.enclosing_phase if self.parent else "")
 
     # Requests run in threads, and all must get the same nodes.
     @once

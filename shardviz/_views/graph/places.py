@@ -139,7 +139,7 @@ class OpPlaces:
     def layer(self, op: Op, leaf: TreeNode) -> str:
         """Such as `layer 5`, as the user's own names count them. Empty if the op is not repeated."""
         titles = []
-        for node in (*reversed([*leaf.ancestors()]), leaf):
+        for node in leaf.path:
             if node.count > 1 and node.ops:
                 repeats = self._repeats(node)
                 if (run := repeats.run_of(op)) is not None:
@@ -155,4 +155,4 @@ class OpPlaces:
 
     def path(self, leaf: TreeNode) -> list[str]:
         """The labels of the groups around a node, outermost first."""
-        return [node.label for node in reversed([*leaf.ancestors()]) if node.parent and not node.is_part]
+        return [node.label for node in leaf.path[1:-1] if not node.is_part]

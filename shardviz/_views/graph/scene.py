@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 
 from rapidfuzz.distance import Prefix
 
 from ..._analysis.annotations import past_idle
 from ..._analysis.dataflow import grouped
 from ..._model import Op, Value
+from ..._words import path_end
+from .layers import by_layer
 from .node import TreeNode
 from .opening import MOST_NODES, opened_at_first
 from .order import in_flow_order, lanes_for
@@ -49,6 +53,36 @@ class Stub:
     @property
     def others(self) -> list[TreeNode]:
         return [edge.source if self.incoming else edge.target for edge in self.edges]
+
+    @cached_property
+    def ends(self) -> dict[tuple[str, TreeNode], Value]:
+        """The largest array of each other end, by that end's name and node, from the largest down.
+
+        An input or output is named itself, and not by the card that it is folded into.
+        """
+        arrays = []
+        for edge, end in zip(self.edges, self.others):
+            carried = set(edge.values)
+            named = [value for value in end.values if (value.inner or value) in carried]
+            alike = by_layer(named, lambda value: value.name, lambda value: value.type)
+            arrays += [(name, end, same[0]) for name, same in alike]
+            if not named:
+                arrays.append((end.label, end, max(edge.values, key=_size)))
+        ends: dict[tuple[str, TreeNode], Value] = {}
+        for name, end, value in sorted(arrays, key=lambda each: -_size(each[2])):
+            ends.setdefault((name, end), value)
+        return ends
+
+    @property
+    def label(self) -> str:
+        (name, _), *others = self.ends
+        verb = "from" if self.incoming else "↻ back to" if self.edges[0].backward else "to"
+        return f"{verb} {path_end(name, 30)}" + (f" +{len(others)}" if others else "")
+
+
+def _size(value: Value) -> int:
+    """The bytes of the whole array, or 0 if they are unknown."""
+    return value.type.bytes() or 0
 
 
 class Scene:
@@ -124,7 +158,7 @@ class Scene:
 
     def _outside(self) -> Iterator[TreeNode]:
         """The nodes that make up the rest of the program, around the root of this view."""
-        for inner, outer in zip([self.root, *self.root.ancestors()], self.root.ancestors()):
+        for inner, outer in pairwise(reversed(self.root.path)):
             yield from (sibling for sibling in outer.children if sibling is not inner)
 
     def _connections(self) -> list[Edge]:
@@ -182,8 +216,8 @@ class Scene:
         between_siblings: dict[TreeNode | None, list[tuple[TreeNode, TreeNode]]] = {}
         for edge in self.all_edges:
             if edge.source in shown and edge.target in shown:
-                paths = ([*reversed([*end.ancestors()]), end] for end in (edge.source, edge.target))
-                source, target = next(pair for pair in zip(*paths) if pair[0] is not pair[1])
+                pairs = zip(edge.source.path, edge.target.path)
+                source, target = next(pair for pair in pairs if pair[0] is not pair[1])
                 between_siblings.setdefault(source.parent, []).append((source, target))
 
         def rows(parent: TreeNode) -> Iterator[TreeNode]:
@@ -216,10 +250,6 @@ class Scene:
         self.stubs = list(stubs.values())
 
 
-def phase_of(node: TreeNode) -> str:
-    return next((each.phase for each in (node, *node.ancestors()) if each.phase), "")
-
-
 def _drawn_in_column(edges: list[Edge], row: dict[TreeNode, int]) -> list[Edge]:
     """The edges that a column draws, with a lane for each that passes cards by.
 
@@ -231,7 +261,7 @@ def _drawn_in_column(edges: list[Edge], row: dict[TreeNode, int]) -> list[Edge]:
 
     down = [e for e in edges if not (e.backward or e.source.kind == "input" or e.target.is_output)]
     straight = [edge for edge in down if row[edge.target] == row[edge.source] + 1]
-    passing = [e for e in down if e not in straight and phase_of(e.source) == phase_of(e.target)]
+    passing = [e for e in down if e not in straight and e.source.enclosing_phase == e.target.enclosing_phase]
     lanes = lanes_for(map(span, passing))
     for edge in passing:
         edge.lane = lanes.get(span(edge))

@@ -91,7 +91,7 @@ def _op_entry(leaf: TreeNode, tree: Tree, places: OpPlaces, lines: str) -> Searc
     calls = paths.statements.calls_at(frames[-1]) if frames else None
     variable = variable_of(op, tree)
     words = [op.kind, op.role, op_word(op), paths.phases.of(op), lines, targets]
-    words += [node.note for node in leaf.ancestors() if "→" in node.note]
+    words += [node.note for node in reversed(leaf.path[:-1]) if "→" in node.note]
     words += [value.written for value in op.results[1:3]]
     words += [str(value.sharding) for value in op.results[:1] if value.sharding]
     words += ["matmul"] * (op.role == "dot")

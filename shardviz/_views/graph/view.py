@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ..._model import Op, Value
 from ..protocol import Answer, Hyperlink, Identify, Runs
-from .cards import Card, Cards, Marks, by_weight, stub_ends, stub_label, type_runs
+from .cards import Card, Cards, Marks, by_weight, type_runs
 from .engine import LayoutEngine
 from .layout import GraphLayout, Spline
 from .node import TreeNode
@@ -29,7 +29,6 @@ class GraphCard(Answer):
         self.title: str = card.title
         self.label: str = node.label
         self.note: str = card.note
-        self.count: int = node.count
         self.times: str = card.times
         self.aside: str = card.aside
         self.lines: list[Runs] | None = None if is_box else card.lines
@@ -81,14 +80,13 @@ class GraphStub(Carried):
     """
 
     def __init__(self, stub: Stub, frame: list[float] | None) -> None:
-        ends = stub_ends(stub)
-        super().__init__([ends[0][2]])
-        self.tip = _tip([f"{name}: {value.written}" for name, _, value in ends], "more")
-        self.label: str = stub_label(stub, ends)
+        super().__init__([*stub.ends.values()][:1])
+        self.tip = _tip([f"{name}: {value.written}" for (name, _), value in stub.ends.items()], "more")
+        self.label: str = stub.label
         self.at: str = stub.at.id
         self.incoming: bool = stub.incoming
         self.terminal: bool = all(node.values for node in stub.others)
-        self.ends: list[str] = list(dict.fromkeys(node.id for _, node, _ in ends))
+        self.ends: list[str] = list(dict.fromkeys(node.id for _, node in stub.ends))
         self.frame: list[float] | None = frame
 
 

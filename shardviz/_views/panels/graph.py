@@ -38,7 +38,7 @@ class GraphState(Drawing):
 
     def __init__(self, scene: Scene, marks: Marks, identify: Identify, engine: LayoutEngine) -> None:
         super().__init__(scene, marks, identify, engine)
-        path = dict.fromkeys([scene.tree.root, *reversed([*scene.root.ancestors()]), scene.root])
+        path = dict.fromkeys([scene.tree.root, *scene.root.path])
         self.root: str = scene.root.id
         self.open: list[str] = sorted(box.id for box in scene.boxes)
         # The id and the label of each group on the way to this one.

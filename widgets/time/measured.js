@@ -24,7 +24,7 @@ function measuredTable(app, { title, rows }) {
 }
 
 /** @param {App} app @param {Api.MeasuredTime} measured */
-export function measuredSection(app, { headline, observations, tables, profile, caveats }) {
+export function measuredSection(app, { headline, observations, tables, timeline, selects, caveats }) {
   /** @param {string} text */
   const paragraph = (text) => h("p", {}, sentence(app.axes, text));
   const isCompared = tables.some(({ rows }) => rows[0].predicted);
@@ -36,7 +36,7 @@ export function measuredSection(app, { headline, observations, tables, profile, 
     observations.length > 0 && h("div", {}, observations.map(paragraph)),
     isCompared && legend,
     h("div", "sv-totals", tables.map((table) => measuredTable(app, table))),
-    profile && h("div", {}, h("h4", {}, "One call on each device. A gap is idle time."), chart(app.host, profile.timeline, (point) => profile.selects[point.customdata] && app.select(profile.selects[point.customdata]))),
+    timeline && h("div", {}, h("h4", {}, "One call on each device. A gap is idle time."), chart(app.host, timeline, (point) => selects[point.customdata] && app.select(selects[point.customdata]))),
     caveats.length > 0 && h("div", "sv-time-assumptions", caveats.map(paragraph)),
   );
 }

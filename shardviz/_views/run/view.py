@@ -92,7 +92,7 @@ class ProfileDetails(Answer):
     """Where a variant's time went. `selects` says what a click on an op of the timeline selects."""
 
     def __init__(
-        self, profile: Profile, chart: Figure, select: Callable[[OpTime | Source], Hyperlink | None]
+        self, profile: Profile, palette: Palette, select: Callable[[OpTime | Source], Hyperlink | None]
     ) -> None:
         total = sum(time.seconds for time in profile.ops) or 1.0
         waiting = sum(time.seconds for time in profile.ops if time.collective)
@@ -102,7 +102,7 @@ class ProfileDetails(Answer):
             return ProfileRow(name, duration(seconds), seconds / total, **more)
 
         self.split: str = f"{1 - waiting / total:.0%} compute, {waiting / total:.0%} collectives"
-        self.timeline: Figure = chart
+        self.timeline: Figure = timeline(profile, palette)
         self.selects: dict[str, Hyperlink] = {t.name: link for t in profile.ops if (link := select(t))}
         self.ops: list[ProfileRow] = [
             row(t.name, t.seconds, detail=_op_detail(t), select=select(t), collective=t.collective)
@@ -200,8 +200,7 @@ class ComparisonView:
         result, profile = self._results[number], None
         own = result if result is self._own else None
         if result.profile and result.profile.events:
-            chart = timeline(result.profile, self._palette)
-            profile = ProfileDetails(result.profile, chart, lambda thing: self._select(thing, own))
+            profile = ProfileDetails(result.profile, self._palette, lambda thing: self._select(thing, own))
         return VariantDetails(result, self._comparison.baseline, profile, own is not None)
 
     @endpoint

@@ -1,13 +1,13 @@
 """The cost of a call, added up by phase, scope, line and mesh axis."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._analysis.collectives import Collective
 from ..._analysis.cost.step import Cost, StepCost, summed
 from ..._analysis.cost.wire import run_as
 from ..._analysis.dataflow import grouped
-from ..._model import Op
+from ..._model import Op, Source
 from ..._model.scopes import RECOMPUTED, named_scopes, phase_of
 from ..._words import byte_size, duration, metric
 from ..graph.layers import layer_name
@@ -16,8 +16,14 @@ from ..source_text import code_at, place_label
 
 MOST_ROWS = 7
 _UNTRACED = "not traced to an op"
-# A row's name, what a click on it selects, and more to say of it.
-Member = tuple[str, Any, str]
+
+
+class Member(NamedTuple):
+    """The row that an op or a collective counts towards: its name, what a click on it selects, and more to say of it."""
+
+    name: str
+    target: Op | Source | Collective | None = None
+    note: str = ""
 
 
 class TotalRow(Answer):
@@ -61,12 +67,12 @@ class TotalsTable(Answer):
     ) -> None:
         rows = [
             (max(alike, key=lambda pair: measure.of(pair[1]))[0], summed(cost for _, cost in alike))
-            for alike in grouped(members, lambda pair: pair[0][0]).values()
+            for alike in grouped(members, lambda pair: pair[0].name).values()
         ]
         rows = sorted((row for row in rows if measure.of(row[1])), key=lambda row: -measure.of(row[1]))
         if len(rows) > MOST_ROWS:
             rest = summed(cost for _, cost in rows[MOST_ROWS - 1 :])
-            rows[MOST_ROWS - 1 :] = [((f"{len(rows) - MOST_ROWS + 1} others", None, ""), rest)]
+            rows[MOST_ROWS - 1 :] = [(Member(f"{len(rows) - MOST_ROWS + 1} others"), rest)]
         most = max((measure.of(cost) for _, cost in rows), default=1)
         self.title: str = title
         self.is_communication: bool = measure.is_communication
@@ -75,15 +81,12 @@ class TotalsTable(Answer):
 
 def totals(step: StepCost, identify: Identify) -> list[TotalsTable]:
     """Returns the tables that tell something: a program with no gradient has no phases, for example."""
-    is_timed = step.network is not None
-
+    measure = _Measure(is_timed=step.network is not None)
     tables = [
-        TotalsTable(
-            title, ((member(op), cost) for op, cost in step.by_op.items()), _Measure(is_timed), identify
-        )
+        TotalsTable(title, ((member(op), cost) for op, cost in step.by_op.items()), measure, identify)
         for title, member in op_groupings(step.by_op).items()
     ]
-    tables.insert(1, TotalsTable("By mesh axis", _by_axis(step), _Measure(is_timed, True), identify))
+    tables.insert(1, TotalsTable("By mesh axis", _by_axis(step), _Measure(measure.is_timed, True), identify))
     return [table for table in tables if table.rows]
 
 
@@ -91,22 +94,22 @@ def op_groupings(ops: Collection[Op | None]) -> dict[str, Callable[[Op | None], 
     """The title of each table that suits these ops, with what gives an op's row in it."""
     groupings: dict[str, Callable[[Op | None], Member]] = {"By line": _line}
     if any(op and phase_of(op.scope) for op in ops):
-        groupings["By phase"] = lambda op: (_phase(op) if op else _UNTRACED, op, "")
+        groupings["By phase"] = lambda op: Member(_phase(op) if op else _UNTRACED, op)
     if any(op and _scope(op) for op in ops):
-        groupings["By scope"] = lambda op: (_scope(op) or "in no scope" if op else _UNTRACED, op, "")
+        groupings["By scope"] = lambda op: Member(_scope(op) or "in no scope" if op else _UNTRACED, op)
     return groupings
 
 
 def axis_member(collective: Collective, note: str = "") -> Member:
     """A collective's row in the table of mesh axes."""
-    return " × ".join(f"`{axis}`" for axis in collective.axes) or "unnamed", collective, note
+    return Member(" × ".join(f"`{axis}`" for axis in collective.axes) or "unnamed", collective, note)
 
 
 def _line(op: Op | None) -> Member:
     """An op's row in the table of lines."""
     # The line of a helper that everything calls, such as a dense layer's, would hold nearly all the time.
     source = op.telling_source if op else None
-    return (place_label(source), source, code_at(source)[:200]) if source else ("no line", op, "")
+    return Member(place_label(source), source, code_at(source)[:200]) if source else Member("no line", op)
 
 
 def _phase(op: Op) -> str:

@@ -48,7 +48,7 @@ export function kernelHost(model) {
   host.live = true;
   host.request = (request, ...[params]) => channel.request(request, params ?? {});
   host.close = () => channel.close();
-  host.shared = () => model.get("_selection") ?? [0, null];
+  host.shared = () => model.get("_selection");
   host.share = (report, selection) => {
     model.set("_selection", [report, selection]);
     model.save_changes();

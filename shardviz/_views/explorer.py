@@ -27,8 +27,6 @@ class Explorer(Host):
     """
 
     selected = traitlets.Any(None, allow_none=True)
-    # The number of the report that a view last showed or picked in, and what is selected in it.
-    _selection = traitlets.List([0, None]).tag(sync=True)
 
     def __init__(self, report: ReportCore) -> None:
         self.session = Session(report, lambda *event: self._channel.notify(*event))

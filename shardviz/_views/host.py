@@ -31,6 +31,8 @@ class Host(anywidget.AnyWidget):  # type: ignore[misc]
     _data = traitlets.Dict().tag(sync=True)
     # The widget's id, which anywidget does not give to the front end.
     _address = traitlets.Unicode().tag(sync=True)
+    # The number of the report that a view last showed or picked in, and what is selected in it.
+    _selection = traitlets.List([0, None]).tag(sync=True)
     _esm = assets.script() + "export default { render: shardviz.renderWidget };\n"
     _css = assets.styles()
 

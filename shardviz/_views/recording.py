@@ -6,7 +6,7 @@ Every limit here counts work or bytes and none counts time, so that a report alw
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -42,9 +42,9 @@ def recorded_answers(shown: ReportCore | Ranking) -> str:
 def _of_report(report: ReportCore) -> dict[str, str]:
     """The answers for a report, and for the other programs of its dry run."""
     session = Session(report)
-    answers = Recording(session).record(has_passes=True)
+    answers = PageRecording(session).record(has_passes=True)
     for view in session.views[1 : 1 + _MOST_PROGRAMS] if report.job else ():
-        answers |= Recording(session, view.number).record()
+        answers |= PageRecording(session, view.number).record()
     return answers
 
 
@@ -66,7 +66,7 @@ def _of_ranking(ranking: Ranking) -> dict[str, str]:
             opened.append(ask("ranking.open", number=number))
     for number in opened:
         if session.reports and number is not None:
-            answers |= Recording(session.reports, number).record()
+            answers |= PageRecording(session.reports, number).record()
     return answers
 
 
@@ -83,7 +83,7 @@ def _outcome(ask: Callable[[], Any]) -> dict[str, Any]:
         return {"error": with_cell_names(str(error))}
 
 
-class Recording:
+class PageRecording:
     """Asks a session what a reader could ask about one of its reports, and keeps the answers as JSON text."""
 
     def __init__(self, session: Session, number: int = 0) -> None:
@@ -115,20 +115,21 @@ class Recording:
 
     def record(self, has_passes: bool = False) -> dict[str, str]:
         """All the answers, by their keys. The passes need another compile."""
-        report = self._view.report
+        report, identify = self._view.report, self._view.identify
         report.compile.wait()
         if has_passes:
             # A worker does that while the rest is recorded.
             report.coming_steps()
         last = ["diff", "passes"]
-        self._add_links([*report.findings, *self._view.links.ops_by_line])
-        self._add_links([*report.collectives, *report.program.inputs, *report.program.outputs])
+        signature = *report.program.inputs, *report.program.outputs
+        things = *report.findings, *self._view.links.ops_by_line, *report.collectives, *signature
+        self._add_selections(map(identify, things))
         if not self._is_small:
             self._add_selections(self.ask("inspector.alike")["originals"])
             self._most_selections = max(_MOST_SELECTIONS, min(len(self._seen), _MOST_ORIGINALS))
         self._record_panels([name for name in PANELS if name not in last])
         if self._is_small:
-            self._add_links([*report.program.ops, *report.program.values])
+            self._add_selections(map(identify, [*report.program.ops, *report.program.values]))
         self._follow_links()
         for name in last if has_passes else ():
             self._record_panels([name])
@@ -154,16 +155,11 @@ class Recording:
             if self._bytes > limit:
                 return
 
-    def _add_links(self, things: list[Any]) -> None:
-        """Queues these things for `_follow_links`."""
-        self._add_selections(list(map(self._view.identify, things)))
-
-    def _add_selections(self, selections: list[str]) -> None:
+    def _add_selections(self, selections: Iterable[str]) -> None:
         """Queues the selections that are new for `_follow_links`."""
-        self._links.extend(
-            selection for selection in dict.fromkeys(selections) if selection not in self._seen
-        )
-        self._seen.update(selections)
+        new = [selection for selection in dict.fromkeys(selections) if selection not in self._seen]
+        self._links.extend(new)
+        self._seen.update(new)
 
     def _follow_links(self) -> None:
         """Stores the inspector's content for each link, and then for the links in that, nearest first."""

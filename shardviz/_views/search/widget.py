@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import traitlets
-
 from ..._search.ranking import Ranking
 from ..host import Host
 from ..page import PageSource, answer_with_pages
@@ -12,9 +10,6 @@ from .session import RankingSession
 
 
 class RankingWidget(Host):
-    # As in `Explorer`: the number of a report, and what is selected in it.
-    _selection = traitlets.List([0, None]).tag(sync=True)
-
     def __init__(self, ranking: Ranking) -> None:
         self._session = RankingSession(ranking, lambda *event: self._channel.notify(*event))
         super().__init__("ranking", self._route("ranking.overview", {}), self._route)

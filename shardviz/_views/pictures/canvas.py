@@ -7,6 +7,8 @@ RULE = "var(--sv-line-strong, #c3c9d4)"
 CHARACTER = 0.61
 # A colour and how strongly it is laid on.
 Tint = list[tuple[str, float]]
+# Pieces of text with their colours.
+Coloured = list[tuple[str, str]]
 
 
 def as_text(text: str, quote: bool = True) -> str:
@@ -26,10 +28,10 @@ class Canvas:
         self.width, self.height = max(self.width, x), max(self.height, y)
 
     def text(
-        self, x: float, y: float, runs: str | list[tuple[str, str]], size: float = 10, anchor: str = "start",
+        self, x: float, y: float, runs: str | Coloured, size: float = 10, anchor: str = "start",
         upright: bool = True,
     ) -> None:  # fmt: skip
-        """`runs` is plain text, or pieces of text with their colours."""
+        """Plain text is muted."""
         pieces = [(runs, MUTED)] if isinstance(runs, str) else runs
         length = sum(len(text) for text, _ in pieces) * size * CHARACTER
         self._reach(x + length * {"start": 1, "middle": 0.5, "end": 0}[anchor] * upright, y + 3)
@@ -44,6 +46,17 @@ class Canvas:
             f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" style="stroke:{colour}" stroke-width="2" '
             'stroke-linecap="round"/>'
         )
+
+    def label_top(self, left: float, top: float, width: float, runs: Coloured, colour: str) -> None:
+        """Names the columns of a grid that has its corner here, over a line along them."""
+        self.text(left, top - 12, runs)
+        self.line(left + 1, top - 6, left + width - 3, top - 6, colour)
+
+    def label_side(self, top: float, height: float, runs: Coloured, colour: str) -> None:
+        """The same for its rows, at the left edge."""
+        self.text(10, top, runs, anchor="end", upright=False)
+        self.line(16, top + 1, 16, top + height - 3, colour)
+        self._reach(0, top + 6.2 * sum(len(text) for text, _ in runs))
 
     def cell(
         self, box: tuple[float, float, float, float], role: str, key: int, tint: Tint, labels: list[str],
@@ -62,14 +75,9 @@ class Canvas:
             f'<rect {shape} style="fill:{colour}" opacity="{amount:.2f}"/>' for colour, amount in tint
         ]
         fitting = [label for label in labels[: int(height // 11)] if len(label) * 10 * CHARACTER <= width - 1]
+        first = y + height / 2 + 3.5 - 5.5 * (len(fitting) - 1)
         for row, label in enumerate(fitting):
-            self.text(
-                x + width / 2,
-                y + height / 2 + 3.5 + 11 * row - 5.5 * (len(fitting) - 1),
-                [(label, INK)],
-                10,
-                "middle",
-            )
+            self.text(x + width / 2, first + 11 * row, [(label, INK)], anchor="middle")
         self._parts.append("</g>")
 
     def place(self, other: "Canvas", x: float, y: float) -> None:

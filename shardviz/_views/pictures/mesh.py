@@ -9,7 +9,7 @@ from ..._analysis.cost.network import Network
 from ..._model import Axis, Mesh
 from ..._words import clipped, counted, metric
 from ..palette import Palette
-from .canvas import MUTED, Canvas, Tint
+from .canvas import MUTED, Canvas, Coloured, Tint
 
 # Past this a picture shows the first ones, and says so.
 MOST_CELLS = 4096
@@ -18,7 +18,7 @@ _WIDTH = 250
 Describe = Callable[[int], tuple[int, Tint, str]]
 
 
-def axis_runs(axes: Sequence[Axis], palette: Palette, sizes: bool = False) -> list[tuple[str, str]]:
+def axis_runs(axes: Sequence[Axis], palette: Palette, sizes: bool = False) -> Coloured:
     runs = []
     for axis in axes:
         runs += [(" × ", MUTED), (clipped(str(axis), 20) + f"={axis.size}" * sizes, palette.css(axis.name))]
@@ -70,16 +70,11 @@ def draw_mesh(mesh: Mesh, palette: Palette, describe: Describe) -> Canvas:
             box, "device", key, tint, [str(device), *process], f"device {device}{owner}\n{at}\n{said}".strip()
         )
     if axes:
-        canvas.text(
-            left, 10, axis_runs(axes[split:], palette, sizes=True) + [(", row by row", MUTED)] * wrapped
-        )
-        canvas.line(left + 1, 16, left + columns * pitch - 4, 16, palette.css(axes[-1].name))
+        across = axis_runs(axes[split:], palette, sizes=True) + [(", row by row", MUTED)] * wrapped
+        canvas.label_top(left, top, columns * pitch - 1, across, palette.css(axes[-1].name))
     if split:
-        canvas.text(10, top, axis_runs(axes[:split], palette, sizes=True), anchor="end", upright=False)
-        canvas.line(16, top + 1, 16, top + rows * row_pitch - 4, palette.css(axes[0].name))
-        canvas.height = max(
-            canvas.height, top + 6.2 * sum(len(t) for t, _ in axis_runs(axes[:split], palette, True))
-        )
+        down = axis_runs(axes[:split], palette, sizes=True)
+        canvas.label_side(top, rows * row_pitch - 1, down, palette.css(axes[0].name))
     if count < mesh.size:
         canvas.text(left, canvas.height + 13, f"the first {count:,} of {mesh.size:,} devices")
     return canvas
@@ -101,11 +96,8 @@ def hosts_picture(network: Network, palette: Palette) -> Canvas:
         return host, [(MUTED, 0.06 + 0.11 * (host * 2 % 5))], f"host {host}"
 
     canvas = draw_mesh(mesh, palette, describe)
-    canvas.text(
-        2,
-        canvas.height + 14,
-        f"{counted(len(numbers), 'host')} of {network.hardware.name}, each in one shade",
-    )
+    caption = f"{counted(len(numbers), 'host')} of {network.hardware.name}, each in one shade"
+    canvas.text(2, canvas.height + 14, caption)
     for name in (name for name, size in mesh.axes if size > 1):
         route = network.along(name)
         where = "crosses hosts" if route.crosses_hosts else "stays in a host"

@@ -4,11 +4,13 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..._model import ArrayType, Axis, Sharding
 from ..._model.mesh import ways
 from ..._words import clipped, number_ranges
 from ..palette import Palette
-from .canvas import MUTED, Canvas, Tint
+from .canvas import MUTED, Canvas, Coloured, Tint
 from .mesh import MOST_CELLS, axis_runs, draw_mesh, tint_along
 
 _WIDTH, _HEIGHT = 232, 132
@@ -17,6 +19,8 @@ _MOST_ALONG = 64
 
 
 class _Tiles:
+    """The parts of one array, numbered in row-major order, and their picture."""
+
     def __init__(self, type_: ArrayType, sharding: Sharding, palette: Palette) -> None:
         self.type, self.sharding, self.palette = type_, sharding, palette
         self.shape = type_.shape or ()
@@ -57,7 +61,7 @@ class _Tiles:
         weights = [max(size / (max(sizes) or 1), 0.25) for size in sizes]
         return [0, *(length * total / sum(weights) for total in itertools.accumulate(weights))]
 
-    def caption(self, dimension: int) -> list[tuple[str, str]]:
+    def caption(self, dimension: int) -> Coloured:
         axes = self.sharding.axes_of(dimension)
         label = f"dim {dimension}: " if len(self.shape) > 2 else ""
         return [
@@ -71,20 +75,16 @@ class _Tiles:
         canvas = Canvas()
         left, top = (22 if down is not None else 2), (22 if across is not None else 2) + 13 * bool(fixed)
         xs, ys = self.edges(across, size[0]), self.edges(down, size[1])
-        for row, column in itertools.product(range(len(ys) - 1), range(len(xs) - 1)):
+        widths, heights = np.diff(xs).tolist(), np.diff(ys).tolist()
+        gap = min(2, widths[0] / 8, heights[0] / 8)
+        for row, column in np.ndindex(len(heights), len(widths)):
             parts = [
                 row if d == down else column if d == across else fixed.get(d, 0)
                 for d in range(len(self.shape))
             ]
             tile = sum(part * math.prod(self.counts[d + 1 :]) for d, part in enumerate(parts))
             devices = self.holders.get(tile, [])
-            gap = min(2, (xs[1] - xs[0]) / 8, (ys[1] - ys[0]) / 8)
-            box = (
-                left + xs[column],
-                top + ys[row],
-                xs[column + 1] - xs[column] - gap,
-                ys[row + 1] - ys[row] - gap,
-            )
+            box = left + xs[column], top + ys[row], widths[column] - gap, heights[row] - gap
             spans = [self.span(d, part) for d, part in enumerate(parts)]
             empty = any(span and span[0] == span[1] for span in spans)
             ids = number_ranges(devices)
@@ -98,12 +98,9 @@ class _Tiles:
                 left, 9, ", ".join(f"dim {d}: {self.span_text(d, part)}" for d, part in fixed.items()), 9
             )
         if across is not None:
-            canvas.text(left, top - 12, self.caption(across))
-            canvas.line(left + 1, top - 6, left + size[0] - 3, top - 6, self.colour(across))
+            canvas.label_top(left, top, size[0], self.caption(across), self.colour(across))
         if down is not None:
-            canvas.text(10, top, self.caption(down), anchor="end", upright=False)
-            canvas.line(16, top + 1, 16, top + size[1] - 3, self.colour(down))
-            canvas.height = max(canvas.height, top + 6.2 * sum(len(text) for text, _ in self.caption(down)))
+            canvas.label_side(top, size[1], self.caption(down), self.colour(down))
         return canvas
 
     def colour(self, dimension: int) -> str:
@@ -126,12 +123,8 @@ class _Tiles:
             panel = self.panel(dict(zip(outer, parts)), down, across, (_WIDTH if rank else 90, height))
             canvas.place(panel, 0, canvas.height + 6 * bool(canvas.height))
         drawn = len(panels) * math.prod(min(self.counts[d], _MOST_ALONG) for d in shown)
-        if drawn < math.prod(self.counts):
-            canvas.text(
-                22,
-                canvas.height + 12,
-                f"the first {min(drawn, MOST_CELLS):,} of {math.prod(self.counts):,} tiles",
-            )
+        if drawn < (count := math.prod(self.counts)):
+            canvas.text(22, canvas.height + 12, f"the first {min(drawn, MOST_CELLS):,} of {count:,} tiles")
         return canvas
 
 

@@ -15,6 +15,8 @@ from ..palette import Palette
 MUTED, PROBLEM = "var(--sv-muted)", "var(--sv-problem)"
 GRID = {"gridcolor": "var(--sv-line)", "zerolinecolor": NEUTRAL}
 _TITLE = {"standoff": 6, "font": {"size": 11}}
+# For a trace that is in neither the legend nor a tip.
+_SILENT = {"showlegend": False, "hoverinfo": "skip"}
 _MOST_POINTS = 200
 
 
@@ -63,7 +65,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     sent = [_sent_by_axes(result) for result in results]
     rows = list(range(len(results)))
     bar = {"type": "bar", "orientation": "h", "y": [row + 0.18 for row in rows], "width": 0.3}
-    memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": NEUTRAL}, "hoverinfo": "skip"}
+    memory = {**bar, "x": peaks, "xaxis": "x2", "marker": {"color": NEUTRAL}, **_SILENT}
     moved = [
         {
             **bar,
@@ -89,21 +91,8 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
     def written(values: Sequence[int | None], axis: str) -> dict[str, Any]:
         # Above its bar, a figure has room at any width.
         text = ["" if value is None else byte_size(value) if value else "none" for value in values]
-        place = {
-            "x": [0] * len(rows),
-            "y": rows,
-            "xaxis": axis,
-            "textposition": "top right",
-            "cliponaxis": False,
-        }
-        return {
-            "type": "scatter",
-            "mode": "text",
-            "text": text,
-            "showlegend": False,
-            "hoverinfo": "skip",
-            **place,
-        }
+        place = {"x": [0] * len(rows), "y": rows, "xaxis": axis, "textposition": "top right"}
+        return {"type": "scatter", "mode": "text", "text": text, "cliponaxis": False, **place, **_SILENT}
 
     def hidden(values: Sequence[int | None], domain: Sequence[float]) -> dict[str, Any]:
         largest = max(value or 1 for value in values)
@@ -122,7 +111,7 @@ def overview(results: Sequence[Result], palette: Palette) -> Figure:
         "yanchor": "top",
     }
     return figure(
-        [*times, memory | {"showlegend": False}, *moved, written(peaks, "x2"), written(totals, "x3")],
+        [*times, memory, *moved, written(peaks, "x2"), written(totals, "x3")],
         42 + below + 40 * len(results),
         margins=(34, 8, below, 8),
         barmode="stack",
@@ -158,10 +147,9 @@ def _times(result: Result, row: int, scale: float, unit: str) -> list[dict[str, 
         "width": 0.5,
         "line": {"color": "var(--sv-text)", "width": 1.2},
         "fillcolor": "rgba(0,0,0,0)",
-        "hoverinfo": "skip",
     }
     quantiles = {"lowerfence": low, "q1": q1, "median": median, "q3": q3, "upperfence": high}
-    return [calls | {"showlegend": False}, box | quantiles | {"showlegend": False}]
+    return [calls | {"showlegend": False}, box | quantiles | _SILENT]
 
 
 def heat_map(output: Output, heat: HeatMap) -> Figure:

@@ -139,11 +139,8 @@ class DiffPanel(Panel):
                 texts=_clipped(old, new) if changed else [clipped(old or "", 240), clipped(new or "", 240)],
             )
             if op:
-                line.lineage, line.select, line.target = (
-                    op.lineage,
-                    self._view.identify(op, version),
-                    op is target,
-                )
+                line.lineage, line.target = op.lineage, op is target
+                line.select = self._view.identify(op, version)
             lines.append(line)
         one_sided = any(all(rows[i][side] is None for i in edited) for side in (0, 1))
         return DiffPage(diff.summary, lines, page, -(-len(shown) // _PAGE), one_sided)

@@ -126,9 +126,8 @@ class InspectorPanel(SectionWriter):
         if value is None:
             return None, None
         self._add_value(details, value)
-        return value, flows.edge_of(value) if isinstance(
-            thing, Value
-        ) or thing.role == "data-flow-edge" else None
+        may_be_edge = isinstance(thing, Value) or thing.role == "data-flow-edge"
+        return value, flows.edge_of(value) if may_be_edge else None
 
     def _own(self, details: Details, thing: Thing) -> None:
         """Describes an op or a value of the report's program."""
@@ -181,13 +180,9 @@ class InspectorPanel(SectionWriter):
         details.add(FactsSection(facts))
         for transfer in collective._transfers[:1]:
             if value := transfer.value:
-                type_, layouts = (
-                    (value.physical or value).type,
-                    {"Before": transfer.before, "After": transfer.after},
-                )
-                details.add(
-                    *(self._layout(type_, layout, when) for when, layout in layouts.items() if layout)
-                )
+                for when, layout in ("Before", transfer.before), ("After", transfer.after):
+                    if layout:
+                        details.add(self._layout((value.physical or value).type, layout, when))
                 details.related.append(drawn_as(value))
         mesh, pairs = self._report.program.mesh, collective.kind == "collective-permute"
         if mesh and all(device in mesh.positions for group in groups for device in group):

@@ -9,6 +9,7 @@ from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import FlowEdge
 from ..._analysis.phrases import axis_list, op_phrase, rule_in_words
 from ..._compile.stage import Stage
+from ..._lazy import remembered
 from ..._model import ArrayType, Axis, Op, Program, Sharding, Source, Value
 from ..._model.mesh import ways
 from ..._parse.factor_rule import factor_rule
@@ -63,7 +64,6 @@ class SectionWriter(Panel):
         self._link_text = lru_cache(maxsize=4096)(str)
         # A saved page describes thousands of ops, with few types and lines between them.
         self._value_sections: dict[Hashable, list[AnySection]] = {}
-        self._own_names: dict[Op, str] = {}
         self._layer_counts: dict[Value, int] = {}
         self._signature = {*view.report.program.inputs, *view.report.program.outputs}
 
@@ -77,10 +77,13 @@ class SectionWriter(Panel):
         op = drawn_as(thing)
         if isinstance(op, Value):
             return op.name
-        if op not in self._own_names and op in self._report.program.ops[op.index : op.index + 1]:
-            variable = variable_of(op, self._graph.tree())
-            self._own_names[op] = f"{op_title(op)} → {variable}" if variable else op_title(op)
-        return self._own_names.get(op) or op_title(op)
+        return self._own_name(op) if op in self._report.program.ops[op.index : op.index + 1] else op_title(op)
+
+    @remembered
+    def _own_name(self, op: Op) -> str:
+        """The name of an op of the report's program, with its variable."""
+        variable = variable_of(op, self._graph.tree())
+        return f"{op_title(op)} → {variable}" if variable else op_title(op)
 
     def _picture(self, identity: object, caption: str, draw: Callable[[], Canvas]) -> str:
         """Keeps a picture until it is asked for, and returns its key. Equal identities give equal keys."""
@@ -157,18 +160,21 @@ class SectionWriter(Panel):
             note += f" Along {axis_list(own)} each device has its own." * bool(own)
         details.add(sections.WhySection(chains, note, heading="Why"))
 
-    def _listed(self, details: Details, things: Sequence[Thing]) -> list[sections.LinkRow]:
-        """A row for each of the first few ops or values."""
-
-        def row(thing: Thing) -> sections.LinkRow:
+    def _add_links(
+        self, details: Details, heading: str, things: Sequence[Thing], notes: Sequence[str] = ()
+    ) -> None:
+        """Adds a row for each of the first few ops or values. `notes` replace the names of the first values."""
+        rows = []
+        for at, thing in enumerate(things[:MOST_LISTED]):
+            select, name = details.identify(thing), self._name(thing)
             if isinstance(thing, Value):
-                return sections.LinkRow(
-                    type_runs(thing), path_end(self._name(thing), 22), details.identify(thing)
-                )
-            line = f"line {thing.source.line}" if thing.source else clipped(thing.name, 22)
-            return sections.LinkRow([(self._name(thing), None)], line, details.identify(thing))
-
-        return [row(thing) for thing in things[:MOST_LISTED]]
+                note = notes[at] if at < len(notes) else path_end(name, 22)
+                rows.append(sections.LinkRow(type_runs(thing), note, select))
+            else:
+                line = f"line {thing.source.line}" if thing.source else clipped(thing.name, 22)
+                rows.append(sections.LinkRow([(name, None)], line, select))
+        if rows:
+            details.add(sections.LinksSection(rows, len(things) - len(rows), heading=heading))
 
     def _add_stack(self, details: Details, op: Op) -> None:
         """Adds the user's calls that made the op, innermost first, and its named scopes."""
@@ -188,29 +194,20 @@ class SectionWriter(Panel):
         users = [
             user for value in op.results for user in details.program.users(value) if user.role != "return"
         ]
-        results = op.results if op.results[1:] else []
-        for heading, things in (("Results", results), ("Operands", op.operands), ("Used by", users)):
-            if things:
-                details.add(
-                    sections.LinksSection(
-                        self._listed(details, things), len(things[MOST_LISTED:]), heading=heading
-                    )
-                )
+        self._add_links(details, "Results", op.results if op.results[1:] else [])
+        self._add_links(details, "Operands", op.operands)
+        self._add_links(details, "Used by", users)
         written = [f"{key} = {clipped(text, 300)}" for key, text in op.attributes.items()]
-        details.add(
-            sections.RawSection("\n".join(filter(None, [op.kind, op.scope, *written])), heading="Attributes")
-        )
+        raw = "\n".join(filter(None, [op.kind, op.scope, *written]))
+        details.add(sections.RawSection(raw, heading="Attributes"))
 
     def _add_flow(self, details: Details, edge: FlowEdge) -> None:
         """Adds a data-flow edge's sources, targets and owner."""
         text = f"A {edge.kind} of {op_phrase(edge.owner)}. Its sources and targets share one sharding."
         details.add(sections.TextSection(text, heading="Data-flow edge"))
-        for heading, values in (("Sources", edge.sources), ("Targets", edge.targets)):
-            items = self._listed(details, values)
-            for item, place in zip(items, _places_on(edge, heading == "Sources")):
-                item.note = place
-            details.add(sections.LinksSection(items, heading=heading))
-        details.add(sections.LinksSection(self._listed(details, [edge.owner]), heading="Owner"))
+        self._add_links(details, "Sources", edge.sources, _places_on(edge, True))
+        self._add_links(details, "Targets", edge.targets, _places_on(edge, False))
+        self._add_links(details, "Owner", [edge.owner])
 
     def _add_roles(self, details: Details, edge: FlowEdge) -> None:
         """Marks the parts of a data-flow edge in the graph. A target has no card, so the ops that read it stand in."""
@@ -245,12 +242,8 @@ class SectionWriter(Panel):
             if value not in self._layer_counts:
                 alike = in_every_layer(value, details.program)
                 self._layer_counts |= dict.fromkeys(alike, len(alike))
-            layers = self._layer_counts[value]
-            details.add(
-                sections.WhatIfSection(
-                    details.identify(value), dims, list(mesh.shape), layers, heading="What if"
-                )
-            )
+            select, layers = details.identify(value), self._layer_counts[value]
+            details.add(sections.WhatIfSection(select, dims, list(mesh.shape), layers, heading="What if"))
 
 
 def _places_on(edge: FlowEdge, of_sources: bool) -> list[str]:

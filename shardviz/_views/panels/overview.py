@@ -20,6 +20,8 @@ from ..report_view import ReportView
 from .findings import FindingList
 from .panel import Panel
 
+_MOST_SHARDINGS = 40
+
 
 class Header(Answer):
     """What is known of a report at once."""
@@ -78,14 +80,12 @@ class WhatIfOutcome(Answer):
     def __init__(self, view: ReportView, parent: ReportCore, changes: Changes) -> None:
         self.parent: int = view.session.adopt(parent)
         self.premises: list[Premise] = premises(view.report)
-        change = view.report.change
+        shardings = [(name, *pair) for name, pair in changes.shardings.items()]
         # Specs alone would give another program where the mesh or a constraint has changed too.
-        self.has_only_specs: bool = not replace(change, shardings={})
+        self.has_only_specs: bool = not replace(view.report.change, shardings={})
         self.chained: bool = parent.origin is not None
         self.resharded: int = len(changes.shardings)
-        self.shardings: list[tuple[str, str, str]] = [(n, *pair) for n, pair in changes.shardings.items()][
-            :40
-        ]
+        self.shardings: list[tuple[str, str, str]] = shardings[:_MOST_SHARDINGS]
         self.collectives: list[tuple[str, int, int]] = [(n, *pair) for n, pair in changes.collectives.items()]
         self.sizes: list[ComparedFigure] = [ComparedFigure(f, view.report.memory) for f in changes.figures()]
         self.fixed: list[str] = [finding.title for finding in changes.fixed]

@@ -43,10 +43,14 @@ _FIX_SECONDS = 600
 _PROBLEM, _UNKNOWN = 1, 3
 
 
-def _refuse(message: str) -> typer.Exit:
-    """Prints the error, and gives the exit to raise for bad input."""
-    Console(stderr=True, soft_wrap=True).print(Text.assemble(("error: ", "bold red"), message))
-    return typer.Exit(2)
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Turns bad input into its message and the exit status 2."""
+    try:
+        yield
+    except ShardvizError as error:
+        Console(stderr=True, soft_wrap=True).print(Text.assemble(("error: ", "bold red"), str(error)))
+        raise typer.Exit(2) from None
 
 
 _Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the explorer as one page.")]
@@ -81,7 +85,7 @@ def report(
     tolerance: _Tolerance = f"{DEFAULT_TOLERANCE:.0%}",
 ) -> None:
     """Print the findings, collectives and memory of a program."""
-    try:
+    with _refusing():
         _check_output(output, path)
         allowed = as_tolerance(tolerance)
         baseline = SavedReport.read(against) if against else None
@@ -96,11 +100,7 @@ def report(
         if output:
             found.public.save(output)
         text = json.dumps(as_dict(found), indent=2) if as_json else as_text(found)
-    except ShardvizError as error:
-        raise _refuse(str(error)) from None
-    statuses = {
-        _conclude(text, as_json, worse, found.findings if check else (), found.compile.is_fully_checked)
-    }
+    statuses = {_conclude(text, as_json, worse, found.findings, found.compile.is_fully_checked)}
     if check and module is None and not baseline and found.program.modules:
         statuses |= _check_other_modules(path, chip, to_stderr=as_json)
     if check:
@@ -148,7 +148,7 @@ def dry_run(
     from .._job.summary import job_dict, job_text
 
     (script, *argv), threads = command, threading.enumerate()
-    try:
+    with _refusing():
         _check_output(output, Path(script))
         allowed = as_tolerance(tolerance)
         baseline = SavedReport.read(against) if against else None
@@ -160,19 +160,14 @@ def dry_run(
             job.main.report = job.main.report.with_profile(profile)
             _check_profiled_hardware(job.main.report, hardware)
         patch = _diagnose(job.main.report) if fix and job.main else None
-        is_comparable = job.main and not job.error
-        worse = (
-            regressions(baseline, SavedReport.of(job_dict(job)), allowed)
-            if baseline and is_comparable
-            else None
-        )
+        worse = None
+        if baseline and job.main and not job.error:
+            worse = regressions(baseline, SavedReport.of(job_dict(job)), allowed)
         if output and job.main:
             DryRun(job).save(output)
         fixed = {"patch": patch and patch.patch, "fix": patch and patch.text} if fix else {}
         text = json.dumps(job_dict(job) | fixed, indent=2) if as_json else job_text(job)
-    except ShardvizError as error:
-        raise _refuse(str(error)) from None
-    status = _conclude(text, as_json, worse, job.findings if check else (), job.is_fully_checked)
+    status = _conclude(text, as_json, worse, job.findings, job.is_fully_checked)
     if fix and not as_json:
         # As it is, for `git apply`, which passes over the lines before it.
         print(f"\n{patch or 'No trial has confirmed a fix.'}")
@@ -286,10 +281,8 @@ def install_gpu_compiler() -> None:
     elif gpu_plugin.is_installed():
         print("XLA's GPU compiler is installed already.")
     else:
-        try:
+        with _refusing():
             print(f"XLA's GPU compiler is installed in {gpu_plugin.install()}.")
-        except ShardvizError as error:
-            raise _refuse(str(error)) from None
 
 
 def copy_notebooks(folder: Path) -> None:
@@ -314,16 +307,17 @@ def lab(
     if folder.startswith("-"):
         folder, options = "shardviz-notebooks", [folder, *options]
     missing = [name for name in ("jupyterlab", "flax", "optax") if find_spec(name) is None]
-    if missing:
-        raise _refuse(
-            f"The notebooks need {', '.join(missing)}. Install them: pip install {' '.join(missing)}"
-        )
-    try:
-        copy_notebooks(Path(folder))
-    except OSError as error:
-        raise _refuse(
-            f"Cannot copy the notebooks to {folder}: {error.strerror}. Name another folder."
-        ) from None
+    with _refusing():
+        if missing:
+            raise ShardvizError(
+                f"The notebooks need {', '.join(missing)}. Install them: pip install {' '.join(missing)}"
+            )
+        try:
+            copy_notebooks(Path(folder))
+        except OSError as error:
+            raise ShardvizError(
+                f"Cannot copy the notebooks to {folder}: {error.strerror}. Name another folder."
+            ) from None
     defaults = {
         "ServerApp.root_dir": str(Path(folder).resolve()),
         "LabApp.default_url": f"/lab/tree/{_QUICK_START}",

@@ -181,20 +181,14 @@ def dry_run(
     """
     from .._job.script import as_program, run_dry
 
+    program: Callable[[], object]
     if callable(script):
         name, program = function_name(script), partial(script, *argv)
-        return DryRun(run_dry(name, program, simulated_hardware(), steps, protect_files))
-    if not isinstance(script, str | os.PathLike):
+    elif isinstance(script, str | os.PathLike):
+        path = os.path.expanduser(script)
+        name, program = os.path.basename(path), as_program(path, list(map(str, argv)))
+    else:
         raise ShardvizError(
             f"`dry_run` takes the path of a script or a function, not a {type(script).__name__}."
         )
-    path = os.path.expanduser(script)
-    return DryRun(
-        run_dry(
-            os.path.basename(path),
-            as_program(path, list(map(str, argv))),
-            simulated_hardware(),
-            steps,
-            protect_files,
-        )
-    )
+    return DryRun(run_dry(name, program, simulated_hardware(), steps, protect_files))

@@ -31,6 +31,14 @@ def test_check_tells_a_problem_from_none_and_from_not_knowing(saved):
     assert run(saved("build_fixed", compiled=True), "--check").exit_code == 3
 
 
+def test_a_baseline_is_checked_without_the_check_option(saved, tmp_path):
+    baseline = tmp_path / "baseline.json"
+    baseline.write_text(run(saved("build_fixed"), "--json").stdout)
+    assert run(saved("build_fixed"), "--against", baseline).exit_code == 0
+    worse = run(saved("build"), "--against", baseline)
+    assert worse.exit_code == 1 and "New problem" in worse.stdout
+
+
 def test_check_covers_every_sharded_module(tmp_path):
     for build in ("build", "build_fixed"):
         function, args = getattr(case("topk_batch"), build)()

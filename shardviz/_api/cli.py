@@ -39,7 +39,7 @@ app = typer.Typer(
 _QUICK_START = "00_quick_start.ipynb"
 # A large job needs this for a few trials and two more runs of its script.
 _FIX_SECONDS = 600
-# Exit statuses under --check.
+# Exit statuses under --check or --against.
 _PROBLEM, _UNKNOWN = 1, 3
 
 
@@ -57,7 +57,8 @@ _Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the 
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
 _HardwareName = Annotated[str | None, typer.Option(help="The accelerator to answer for, such as h100.")]
 _Against = Annotated[
-    Path | None, typer.Option(help="A report's JSON. With --check, fail only on what is new or has grown.")
+    Path | None,
+    typer.Option(help="A report's JSON. Like --check, but fails only on what is new or has grown."),
 ]
 _ProfilePath = Annotated[
     Path | None, typer.Option(help="A profile of the real run, to lay its times beside the predicted ones.")
@@ -103,7 +104,7 @@ def report(
     statuses = {_conclude(text, as_json, worse, found.findings, found.compile.is_fully_checked)}
     if check and module is None and not baseline and found.program.modules:
         statuses |= _check_other_modules(path, chip, to_stderr=as_json)
-    if check:
+    if check or against:
         raise _exit(statuses)
 
 
@@ -171,7 +172,7 @@ def dry_run(
     if fix and not as_json:
         # As it is, for `git apply`, which passes over the lines before it.
         print(f"\n{patch or 'No trial has confirmed a fix.'}")
-    ended = _exit({status}) if check else typer.Exit(_UNKNOWN if job.error else 0)
+    ended = _exit({status}) if check or against else typer.Exit(_UNKNOWN if job.error else 0)
     if any(not (t.daemon or t in threads or t.name.startswith("shardviz")) for t in threading.enumerate()):
         # Python would wait for the threads that the script has left running, such as those of a data loader.
         sys.stdout.flush()

@@ -1,6 +1,6 @@
 // The header: the function, its mesh and hardware, and the figures that matter most.
 
-import { clickable, failure, fill, h } from "./dom.js";
+import { button, clickable, failure, fill, h } from "./dom.js";
 import { progressBar } from "./progress.js";
 import { axisColour, sentence } from "./text.js";
 
@@ -66,11 +66,23 @@ export function headerBar(app) {
   return h("header", "sv-header", logo, h("strong", { class: "sv-title", title: `${title}: ${ops}` }, title), meshChips(app), hardwarePicker(app), progressBar(app), stats);
 }
 
-/** @param {App} app */
+/** The warnings get a few lines. If they need more, a button says so and makes room. @param {App} app */
 export function warningsBar(app) {
-  const element = h("div", "sv-warnings sv-scroll");
+  const list = h("div", "sv-scroll");
+  const more = button("", () => (element.classList.toggle("sv-all"), offerMore()), { class: "sv-plain", hidden: true });
+  const element = h("div", "sv-warnings", list, more);
+  const offerMore = () => {
+    const [isOpen, count] = [element.classList.contains("sv-all"), list.children.length];
+    more.hidden = !isOpen && list.scrollHeight <= list.clientHeight;
+    fill(more, isOpen ? "Show less" : count > 1 ? `Show all ${count} warnings` : "Show the whole warning");
+  };
   /** @param {{warnings: string[]}} source */
-  const show = ({ warnings }) => fill(element, warnings.map((text) => h("p", {}, sentence(app.axes, text))));
+  const show = ({ warnings }) => {
+    fill(list, warnings.map((text) => h("p", {}, sentence(app.axes, text))));
+    offerMore();
+  };
+  new ResizeObserver(offerMore).observe(list);
   app.on("results", show);
-  return show(app.header);
+  show(app.header);
+  return element;
 }

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import shardviz as sv
 from shardviz._data_files import data_folder
+from shardviz._report.core import ReportCore
 from shardviz._words import byte_size, duration
 from tests.browser.lab import Watched, open_tab
 from tests.browser.tabs import open_arrays
@@ -43,6 +44,23 @@ def saved(browser, tmp_path):
     yield open_page
     watched.check()
     watched.close()
+
+
+def test_warnings_that_have_no_room_are_counted_and_can_be_shown(saved, monkeypatch):
+    report = sv.explore(lambda x: x + 1, abstract(make_mesh(data=8), (8,), "data"))
+    texts = [f"Warning {number} is here." for number in range(5)]
+    monkeypatch.setattr(ReportCore, "warnings_so_far", texts)
+    explorer = saved(report)
+    last = explorer.get_by_text(texts[-1])
+    expect(last).not_to_be_in_viewport()
+    explorer.get_by_role("button", name="Show all 5 warnings").click()
+    expect(last).to_be_in_viewport(ratio=0.99)
+    explorer.get_by_role("button", name="Show less").click()
+    expect(last).not_to_be_in_viewport()
+    del texts[1:]
+    explorer = saved(report)
+    expect(explorer.get_by_text(texts[0])).to_be_in_viewport(ratio=0.99)
+    expect(explorer.get_by_role("button", name="Show all")).to_be_hidden()
 
 
 def test_the_page_works_without_a_kernel(saved):

@@ -37,6 +37,13 @@ def chromium_path():
     return next(filter(None, map(shutil.which, filter(None, names))), None)
 
 
+def overlap(one, other):
+    return all(
+        one[start] + 1 < other[start] + other[size] and other[start] + 1 < one[start] + one[size]
+        for start, size in (("x", "width"), ("y", "height"))
+    )
+
+
 class Watched:
     """A page that notes every console error, and refuses and notes every request to elsewhere."""
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.lab import Notebook, Watched, open_tab
+from tests.browser.lab import Notebook, Watched, open_tab, overlap
 
 pytestmark = [pytest.mark.browser, pytest.mark.exhaustive]
 CELLS = {
@@ -53,13 +53,6 @@ def explorer(lab):
 def is_inside(inner, outer):
     return all(
         outer[start] - 1 <= inner[start] and inner[start] + inner[size] <= outer[start] + outer[size] + 1
-        for start, size in (("x", "width"), ("y", "height"))
-    )
-
-
-def overlap(one, other):
-    return all(
-        one[start] + 1 < other[start] + other[size] and other[start] + 1 < one[start] + one[size]
         for start, size in (("x", "width"), ("y", "height"))
     )
 

@@ -12,7 +12,7 @@ import shardviz as sv
 from shardviz._data_files import data_folder
 from shardviz._report.core import ReportCore
 from shardviz._words import byte_size, duration
-from tests.browser.lab import Watched, open_tab
+from tests.browser.lab import Watched, open_tab, overlap
 from tests.browser.tabs import open_arrays
 from tests.cases.arrays import abstract, make_mesh
 from tests.programs import transformer_report
@@ -61,6 +61,16 @@ def test_warnings_that_have_no_room_are_counted_and_can_be_shown(saved, monkeypa
     explorer = saved(report)
     expect(explorer.get_by_text(texts[0])).to_be_in_viewport(ratio=0.99)
     expect(explorer.get_by_role("button", name="Show all")).to_be_hidden()
+
+
+def test_no_badge_of_the_shading_covers_a_stub(saved):
+    graph = open_tab(saved(transformer_report(2)), "Graph")
+    graph.get_by_label("Shade by").select_option("time")
+    expect(graph.locator(".sv-heat").first).to_be_visible()
+    badges, stubs = (
+        [e.bounding_box() for e in graph.locator(kind).all()] for kind in (".sv-heat", ".sv-stub:visible")
+    )
+    assert stubs and not any(overlap(badge, stub) for badge in badges for stub in stubs)
 
 
 def test_the_page_works_without_a_kernel(saved):

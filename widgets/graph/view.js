@@ -246,8 +246,10 @@ export class GraphView extends Emitter {
     const totals = this.cards.map(({ node }) => (this.version.side || !node.lines ? 0 : this.app.overlayTotal(node.ops)));
     const largest = Math.max(...totals);
     this.cards.forEach(({ element }, index) => {
-      element.querySelector(":scope > .sv-heat")?.remove();
-      if (totals[index]) element.append(h("span", { class: "sv-heat", style: `--share:${totals[index] / largest}` }, this.app.overlay?.format(totals[index])));
+      // A column has its stubs just above the cards, and room in their titles. Graphviz's cards are the other way round.
+      const holder = (this.view?.column && element.querySelector(":scope > .sv-card-title")) || element;
+      holder.querySelector(":scope > .sv-heat")?.remove();
+      if (totals[index]) holder.append(h("span", { class: "sv-heat", style: `--share:${totals[index] / largest}` }, this.app.overlay?.format(totals[index])));
     });
   }
 }

@@ -82,6 +82,11 @@ export function clickable(action) {
   };
 }
 
+/** A share as a length in CSS. @param {number} share */
+export function percent(share) {
+  return `${(100 * share).toFixed(3)}%`;
+}
+
 /** Sets what a message has between backticks as code. @param {string} text */
 function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));

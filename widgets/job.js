@@ -1,10 +1,7 @@
 // The strip above the explorer of a dry run: a picker of its programs, the job's memory over them, and its findings.
 
-import { button, failure, fill, h } from "./dom.js";
+import { button, failure, fill, h, percent } from "./dom.js";
 import { sentence } from "./text.js";
-
-/** @param {number} share */
-const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
 /** @param {Api.JobPeriod} period @param {Api.JobOverview} job @param {(report: number) => void} pick */
 function periodRow({ label, report, calls, seconds, peak, other, shares, is_too_large, problems }, job, pick) {

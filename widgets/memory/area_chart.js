@@ -1,15 +1,12 @@
 // Memory over the course of one call, stacked by kind, with a cursor that picks a moment.
 
-import { h, svg } from "../dom.js";
+import { h, percent, svg } from "../dom.js";
 import { byteSize } from "../text.js";
 
 // A capacity that is further above the peak than this would flatten the chart, so it is only named.
 const MOST_HEADROOM = 3;
 // The share of the chart's height and width that a band needs for its name to fit.
 const [LABEL_HEIGHT, LABEL_WIDTH] = [0.09, 0.2];
-
-/** @param {number} share */
-const percent = (share) => `${(100 * share).toFixed(3)}%`;
 
 /** The outline of the area under a staircase. @param {number[]} heights Shares of the chart's height. */
 function staircase(heights) {

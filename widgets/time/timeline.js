@@ -1,12 +1,9 @@
 // A schedule as lanes of bars. Waiting is hatched as well as red, so that colour is not its only sign.
 
-import { h } from "../dom.js";
+import { h, percent } from "../dom.js";
 import { axisColour, axisName } from "../text.js";
 
 /** @typedef {import("../app.js").App} App */
-
-/** @param {number} share */
-const percent = (share) => `${100 * share}%`;
 
 /** @param {App} app @param {Api.TimeBar} bar @param {boolean} isLink */
 function barElement(app, bar, isLink) {

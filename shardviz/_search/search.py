@@ -6,9 +6,10 @@ compiler to it. The best then lose the constraints that they do not need. The fi
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from .._compile.change import Change
 from .._compile.stage import Stage
 from .._errors import ShardvizError
 from .._model import Frame
@@ -25,6 +26,8 @@ _LAYOUTS_UNTIL = 0.45
 _SIMPLIFYING_UNTIL = 0.65
 # A peak that was estimated this far over the capacity may still fit, by the hardware's own compiler.
 _MAY_STILL_FIT = 1.2
+
+_Trials = Iterable[tuple[Candidate, Trial]]
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class Search:
             while self._clock.left and self._next_finalist():
                 self._compile_finalists()
             own = Trial(self._report, is_lenient=True, is_ours=False)
-            self._phase("Compiling the starting plan", [own], lambda _: self._measure_start())
+            self._phase("Compiling the starting plan", [(self._start, own)], lambda *_: self._measure_start())
         except KeyboardInterrupt:
             self._clock.stop.set()
         return Ranking(self._finished, self._notes(), self._start)
@@ -117,7 +120,7 @@ class Search:
     @property
     def _finished(self) -> list[Candidate]:
         """The candidates that have a result, in the order of the ranking. The starting plan wins a tie."""
-        return sorted((c for c in (self._start, *self._tried) if c.trial.costs or c.error), key=rank)
+        return sorted((c for c in (self._start, *self._tried) if c.trial.is_over), key=rank)
 
     @property
     def _best(self) -> Candidate | None:
@@ -128,12 +131,11 @@ class Search:
         """Gives the starting plan its figures. Until its own compile ends, its partitioned module stands in."""
         is_compiled = self._report.compile.wait(0, Stage.OPTIMIZED)
         if is_compiled or self._start.core is None:
-            self._start.trial = Trial(
-                self._report if is_compiled else self._report.provisional(), is_lenient=True
-            )
+            report = self._report if is_compiled else self._report.provisional()
+            self._start.trial = Trial(report, is_lenient=True)
             self._start.trial.measure()
 
-    def _phase(self, doing: str, trials: Iterable[Trial], finish: Callable[[Trial], object]) -> None:
+    def _phase(self, doing: str, trials: _Trials, finish: Callable[[Candidate, Trial], object]) -> None:
         """Runs trials until there are no more or the time is up, and shows the progress."""
 
         def tick() -> None:
@@ -150,7 +152,7 @@ class Search:
     def _try_layouts(self) -> None:
         """Compiles proposals as far as partitioning, until they stop getting better."""
 
-        def trials() -> Iterator[Trial]:
+        def trials() -> _Trials:
             for number in range(self._effort.layouts):
                 is_patient = self._since_the_best < self._effort.patience
                 if number and not (self._has_time(_LAYOUTS_UNTIL) and is_patient):
@@ -163,11 +165,11 @@ class Search:
                     return
                 trial = Trial.start(self._report, proposal.change, Stage.PARTITIONED)
                 self._tried.append(self._space.candidate(self._unused_name(proposal.name), trial))
-                yield trial
+                yield self._tried[-1], trial
 
-        def finish(trial: Trial) -> None:
+        def finish(candidate: Candidate, _: Trial) -> None:
             self._compiled += 1
-            self._since_the_best = 0 if trial is self._finished[0].trial else self._since_the_best + 1
+            self._since_the_best = 0 if candidate is self._finished[0] else self._since_the_best + 1
 
         self._phase("Trying layouts", trials(), finish)
 
@@ -183,24 +185,18 @@ class Search:
         # Each is held to its first figures, so that small losses do not add up.
         first = {candidate: candidate.trial.costs for candidate in leaders}
 
+        def finish(candidate: Candidate, trial: Trial) -> None:
+            self._compiled += 1
+            if trial.costs and (costs := first[candidate]) and trial.costs.is_as_good_as(costs):
+                vars(candidate).update(vars(self._space.candidate(candidate.name, trial)))
+
         def try_without(dropped: Mapping[Candidate, list[Frame]]) -> None:
-            owners: dict[Trial, Candidate] = {}
-
-            def trials() -> Iterator[Trial]:
-                for candidate, frames in dropped.items():
-                    if frames and self._has_time(_SIMPLIFYING_UNTIL):
-                        change = candidate.trial.change
-                        simpler = replace(change, wrapped={**change.wrapped, **dict.fromkeys(frames)})
-                        owners[trial := Trial.start(self._report, simpler, Stage.PARTITIONED)] = candidate
-                        yield trial
-
-            def finish(trial: Trial) -> None:
-                self._compiled += 1
-                owner = owners[trial]
-                if trial.costs and (costs := first[owner]) and trial.costs.is_as_good_as(costs):
-                    vars(owner).update(vars(self._space.candidate(owner.name, trial)))
-
-            self._phase("Dropping needless constraints", trials(), finish)
+            trials = (
+                (candidate, Trial.start(self._report, _without(candidate, frames), Stage.PARTITIONED))
+                for candidate, frames in dropped.items()
+                if frames and self._has_time(_SIMPLIFYING_UNTIL)
+            )
+            self._phase("Dropping needless constraints", trials, finish)
 
         try_without({candidate: _added(candidate) for candidate in leaders})
         if not (best := next((c for c in self._finished if c in leaders), None)):
@@ -228,15 +224,13 @@ class Search:
 
     def _compile_finalists(self) -> None:
         """Compiles the finalists in full. One keeps its early figures if the time runs out first."""
-        owners: dict[Trial, Candidate] = {}
 
-        def trials() -> Iterator[Trial]:
+        def trials() -> _Trials:
             while candidate := self._next_finalist():
                 self._finalists.add(candidate)
-                owners[trial := Trial.start(self._report, candidate.trial.change, Stage.FINISHED)] = candidate
-                yield trial
+                yield candidate, Trial.start(self._report, candidate.trial.change, Stage.FINISHED)
 
-        self._phase("Compiling the finalists", trials(), lambda trial: setattr(owners[trial], "trial", trial))
+        self._phase("Compiling the finalists", trials(), lambda own, trial: setattr(own, "trial", trial))
 
     def _notes(self) -> list[str]:
         """What limited the search, and what it tried."""
@@ -254,3 +248,9 @@ class Search:
 def _added(candidate: Candidate) -> list[Frame]:
     """The expressions that a candidate wraps in a constraint."""
     return [frame for frame, sharding in candidate.trial.change.wrapped.items() if sharding]
+
+
+def _without(candidate: Candidate, frames: list[Frame]) -> Change:
+    """A candidate's change, with no constraint around these expressions."""
+    change = candidate.trial.change
+    return replace(change, wrapped={**change.wrapped, **dict.fromkeys(frames)})

@@ -17,9 +17,9 @@ EARLY_NOTE = (
 
 def verdict(ranked: Sequence[Candidate], start: Candidate | None, work: Mapping[Candidate, float]) -> str:
     """What the first candidate means for the user."""
-    first = ranked[0] if ranked else None
-    if first is None:
+    if not ranked:
         return "No candidate was finished."
+    first = ranked[0]
     if first.core is None:
         return f"Every candidate failed. The first: {(first.error or '').partition(chr(10))[0]}"
     memory = first.core.memory
@@ -62,22 +62,17 @@ def verdict(ranked: Sequence[Candidate], start: Candidate | None, work: Mapping[
 
 def _rate(candidate: Candidate, work: Mapping[Candidate, float]) -> str:
     """The work that all devices do in a second, such as "1.2 PFLOP/s"."""
-    return (
-        metric(work[candidate] / candidate.seconds, "FLOP/s")
-        if candidate in work and candidate.seconds
-        else ""
-    )
+    seconds = candidate.seconds
+    return metric(work[candidate] / seconds, "FLOP/s") if candidate in work and seconds else ""
 
 
 def ties(ranked: Sequence[Candidate], work: Mapping[Candidate, float]) -> list[Candidate]:
     """The candidates that fit, and whose time the estimate cannot tell from that of the first."""
     fitting = [(c, c.core.estimate) for c in ranked if c.core and c.fits]
-    first, best = fitting[0] if fitting else (None, None)
-    return [
-        c
-        for c, own in fitting[1:]
-        if first and best and are_tied(best, own, work.get(first, 1) / work.get(c, 1))
-    ]
+    if not fitting:
+        return []
+    (first, best), *others = fitting
+    return [c for c, own in others if are_tied(best, own, work.get(first, 1) / work.get(c, 1))]
 
 
 def _tied(ranked: Sequence[Candidate], work: Mapping[Candidate, float]) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._errors import ShardvizError
@@ -14,7 +14,7 @@ from .._run.progress import shown_progress
 from .._words import clipped
 from .candidate import Candidate
 from .ranking import Ranking
-from .trials import Trial, run_trials
+from .trials import Clock, Trial, run_trials
 
 # Each takes seconds, and its report stays in memory.
 MAX_COMBINATIONS = 1000
@@ -68,7 +68,7 @@ def sweep(build: Callable[..., Any], /, **choices: Any) -> Ranking:
     candidates = [_candidate(build, combination) for combination in itertools.product(*options)]
 
     def finished() -> list[Candidate]:
-        return [candidate for candidate in candidates if candidate.trial.costs or candidate.error]
+        return [candidate for candidate in candidates if candidate.trial.is_over]
 
     notes = []
     try:
@@ -78,7 +78,7 @@ def sweep(build: Callable[..., Any], /, **choices: Any) -> Ranking:
                 count = len(finished())
                 progress(f"Compiled {count} of {total}", count / total)
 
-            run_trials(_trials(build, candidates), lambda trial: None, tick=tick)
+            run_trials(((each, _trial(build, each)) for each in candidates), lambda *_: None, Clock(), tick)
     except KeyboardInterrupt:
         notes.append(f"Interrupted: {total - len(finished())} of the {total} combinations were not finished.")
     return Ranking(finished(), notes)
@@ -135,17 +135,16 @@ def _candidate(build: Callable[..., Any], combination: tuple[_Option, ...]) -> C
     )
 
 
-def _trials(build: Callable[..., Any], candidates: list[Candidate]) -> Iterator[Trial]:
-    """Builds each candidate when a worker is free for it, and starts its compile."""
-    for candidate in candidates:
-        try:
-            built = core_of(build(**candidate.choices))
-            report = built if isinstance(built, ReportCore) else _started(built)
-            candidate.trial = Trial(report, is_ours=report is not built)
-        except Exception as error:
-            # The traceback would keep the user's arrays alive.
-            candidate.trial = Trial(error=error.with_traceback(None))
-        yield candidate.trial
+def _trial(build: Callable[..., Any], candidate: Candidate) -> Trial:
+    """Builds a candidate, starts its compile, and gives it that trial."""
+    try:
+        built = core_of(build(**candidate.choices))
+        report = built if isinstance(built, ReportCore) else _started(built)
+        candidate.trial = Trial(report, is_ours=report is not built)
+    except Exception as error:
+        # The traceback would keep the user's arrays alive.
+        candidate.trial = Trial(error=error.with_traceback(None))
+    return candidate.trial
 
 
 def _started(built: Any) -> ReportCore:

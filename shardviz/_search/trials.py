@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from .._compile.change import Change
 from .._compile.stage import Stage
@@ -14,6 +15,7 @@ from .._report.costs import Costs
 from .._xla.pool import POOL
 from .patching.sameness import computation_of
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.02
 
 
@@ -39,15 +41,18 @@ class Trial:
         # Where the program itself does not compile beyond partitioning here, no change is to blame for that.
         trial = cls(change=change, until=min(until, Stage.OPTIMIZED), is_lenient=bool(report.stages.error))
         try:
-            trial.report = report.changed(change, until)
+            changed = report.changed(change, until)
+            if _computes_otherwise(changed):
+                raise ShardvizError("With these specs a `shard_map` computes something else.")
+            trial.report = changed
         except ShardvizError as error:
-            trial.error = error
-        if trial.report and _computes_otherwise(trial.report):
-            trial.report, trial.error = (
-                None,
-                ShardvizError("With these specs a `shard_map` computes something else."),
-            )
+            # The traceback would keep the refused report alive, and its compile running.
+            trial.error = error.with_traceback(None)
         return trial
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.costs or self.error)
 
     def wait(self, seconds: float) -> bool:
         """Whether the compile is far enough, within that time."""
@@ -102,29 +107,30 @@ class Clock:
 
 
 def run_trials(
-    trials: Iterable[Trial],
-    finish: Callable[[Trial], object],
-    clock: Clock | None = None,
-    tick: Callable[[], None] = lambda: None,
+    trials: Iterable[tuple[T, Trial]],
+    finish: Callable[[T, Trial], object],
+    clock: Clock,
+    tick: Callable[[], None],
 ) -> None:
-    """Takes the next trial whenever a worker is free, and gives each to `finish` once it is measured.
+    """Takes the next trial whenever a worker is free, and once it is measured gives it to `finish`, with its owner.
 
     Those still running when the clock stops are cancelled. `trials` is read lazily, so a generator can use the
     results so far to choose what it starts next. Everything happens in the caller's thread, where JAX's and Flax's
     contexts are, and where an interrupt lands.
     """
-    waiting, running = iter(trials), list[Trial]()
+    waiting, running = iter(trials), dict[Trial, T]()
     try:
-        while clock is None or clock.left:
+        while clock.left:
             tick()
             if done := next((trial for trial in running if trial.wait(0)), None):
                 done.measure()
-                finish(done)
-                running.remove(done)
+                finish(running[done], done)
+                del running[done]
             elif len(running) < POOL.size and (started := next(waiting, None)):
-                running.append(started)
+                owner, trial = started
+                running[trial] = owner
             elif running:
-                running[0].wait(_POLL_SECONDS)
+                next(iter(running)).wait(_POLL_SECONDS)
             else:
                 return
     finally:

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..._analysis.dataflow import grouped, walk
+from ..._analysis.dataflow import walk
 from ..._analysis.inlined import Array, Inlined, InlinedOp
 from ..._analysis.primitives import primitive_of
 from ..._compile.change import Change
-from ..._model import Mesh, Op, Sharding, Value
+from ..._model import Dim, Mesh, Op, Sharding, Value
 from ..._model.places import MappedArray, Site
 from ..._model.roles import CONSTRAINTS
 from ..._parse.attributes.manual import input_shardings
@@ -27,7 +27,6 @@ class Annotation:
 
     kind: Kind
     spec: Spec
-    shape: tuple[int, ...]
     # Which of the program's dimensions each of its own is. One that must not be split has minus its size.
     dimensions: tuple[int, ...]
     sharding: Sharding
@@ -63,9 +62,10 @@ class Annotations:
             elif node.op.role == "manual-computation" and node.is_forward and self._can_trace:
                 self._add_shard_map(node)
         self.all = list(self._found.values())
-        self.by_array = grouped(
-            ((array, one) for one in self.all for array in one.arrays), lambda pair: pair[0]
-        )
+        self.by_array: dict[Array, list[Annotation]] = {}
+        for one in self.all:
+            for array in one.arrays:
+                self.by_array.setdefault(array, []).append(one)
 
     @property
     def _can_trace(self) -> bool:
@@ -82,9 +82,7 @@ class Annotations:
         spec = tuple(tuple(a.name for a in sharding.axes_of(d) if a.size > 1) for d in range(len(shape)))
         known = self.dimensions.of(array)
         dimensions = tuple(-size if number is None else number for number, size in zip(known, shape))
-        new = Annotation(
-            kind, spec, shape, dimensions, sharding, is_open=any(dim.open for dim in sharding.dims)
-        )
+        new = Annotation(kind, spec, dimensions, sharding, is_open=any(dim.open for dim in sharding.dims))
         annotation = self._found.setdefault((kind, key, shape, dimensions, spec), new)
         annotation.arrays.append(array)
         return annotation
@@ -93,14 +91,13 @@ class Annotations:
         """Adds the arguments, and the results that have a spec. State goes with its argument, and returns as it came."""
         program, graph, is_explicit = self.graph.program, self.graph, self._subject.has_explicit_axes
         chosen = {value.name: value.sharding for value in self._report.program.inputs}
-        owners: dict[int, Annotation | None] = {}
-        for position, (value, array) in enumerate(zip(program.inputs, graph.inputs)):
-            if self._can_trace or not is_explicit:
-                owners[position] = owner = self._add(
-                    "argument", None, array, value.stated or chosen.get(value.name)
-                )
-                if owner:
-                    owner.names.append(value.name)
+        owners: dict[int, Annotation] = {}
+        # On Explicit axes an argument's spec is part of its type, so only a new trace can change it.
+        arguments = zip(program.inputs, graph.inputs) if self._can_trace or not is_explicit else ()
+        for position, (value, array) in enumerate(arguments):
+            if owner := self._add("argument", None, array, value.stated or chosen.get(value.name)):
+                owner.names.append(value.name)
+                owners[position] = owner
         # On Explicit axes JAX states every result, as its type says.
         for position, (value, array) in enumerate(() if is_explicit else zip(program.outputs, graph.outputs)):
             owner = owners.get(self.dimensions.state.get(position, -1))
@@ -181,7 +178,7 @@ class Annotations:
             shardings |= dict.fromkeys(annotation.names, new) if new else {}
         return Change(shardings, constraints, mapped=mapped)
 
-    def touched_by(self, change: Change) -> list[Annotation]:
+    def touched_by(self, change: Change) -> set[Annotation]:
         """The annotations of which a change alters some array."""
 
         def is_touched(one: Annotation) -> bool:
@@ -190,7 +187,7 @@ class Annotations:
             )
             return any(by_site) or not change.shardings.keys().isdisjoint(one.names)
 
-        return list(filter(is_touched, self.all))
+        return set(filter(is_touched, self.all))
 
     def nodes_of(self, things: Iterable[Op | Value]) -> list[Array]:
         """The arrays here that some ops and arguments of the report's program make or read."""
@@ -220,7 +217,7 @@ def _respecified(old: Sharding, spec: Spec) -> Sharding:
     """A sharding with this spec. It keeps the axes of one device and the open dimensions that the user wrote."""
     dims = []
     for number, names in enumerate(spec):
-        was = old.dims[number] if number < len(old.dims) else Sharding.over(old.mesh, [()]).dims[0]
+        was = old.dims[number] if number < len(old.dims) else Dim()
         is_same = names == tuple(axis.name for axis in was.axes if axis.size > 1)
         axes = (*map(old.mesh.axis, names), *(axis for axis in was.axes if axis.size == 1))
         dims.append(was if is_same else was._replace(axes=axes))

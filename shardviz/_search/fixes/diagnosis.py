@@ -4,8 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
 
 from ..._analysis.phrases import sentence
 from ..._analysis.rules import Finding
@@ -23,7 +22,7 @@ from ..printing.words import ChangeInWords
 from ..trials import Clock, checked_budget
 from .fix import Fix
 from .gap import lost_share
-from .hunt import Attempt, Hunt
+from .hunt import Hunt, Improvement
 from .suggestions import advised
 from .verdict import in_words, is_relieved, new_problems
 
@@ -37,14 +36,6 @@ _LEAST_SECONDS = 50e-6
 _PROBLEM_GAIN = 1 / 8
 # The explorer diagnoses by itself from this share of the step, and this much lost time.
 LARGE_GAP, _NOTICED_SECONDS = 1 / 4, 1e-3
-
-
-class _Step(NamedTuple):
-    """One confirmed change, on top of those before it."""
-
-    before: ReportCore
-    after: ReportCore
-    change: Change
 
 
 def can_be_tried(report: ReportCore) -> bool:
@@ -72,19 +63,17 @@ def _is_curable(finding: Finding) -> bool:
 
 def _estimated(report: ReportCore) -> ReportCore:
     """The report without its profile, since trials have only estimates to compare."""
-    return (
-        ReportCore(report.compile, report.subject, report.origin, report.analysis)
-        if report.measured
-        else report
-    )
+    if not report.measured:
+        return report
+    return ReportCore(report.compile, report.subject, report.origin, report.analysis)
 
 
-def _change_of(steps: Sequence[_Step]) -> Change:
+def _change_of(steps: Sequence[Improvement]) -> Change:
     """The changes of these steps, as one."""
     return reduce(Change.then, (step.change for step in steps), Change())
 
 
-def _fix(report: ReportCore, steps: Sequence[_Step], cured: Sequence[Finding]) -> Fix:
+def _fix(report: ReportCore, steps: Sequence[Improvement], cured: Sequence[Finding]) -> Fix:
     """The fix that makes these steps."""
     after = steps[-1].after
     changed = ReportCore(after.compile, after.subject, Origin(report, _change_of(steps)), after.analysis)
@@ -95,22 +84,16 @@ def find_fix(report: ReportCore, finding: Finding) -> Fix | None:
     """The best change that cures one finding."""
     if report.subject is None or report.stages.partitioned is None or not _is_curable(finding):
         return None
-    start, steps, clock = _estimated(report), list[_Step](), Clock()
+    start, steps, clock = _estimated(report), list[Improvement](), Clock()
     current, aims = start, [finding]
     while aims and len(steps) < _MOST_STEPS:
-
-        def cures(attempt: Attempt, aim: Finding = aims[0]) -> bool:
-            return bool(attempt.report and is_relieved(aim, attempt.report))
-
         # Where the advice names its one change, such as a flag, the fix is that change.
-        best = Hunt(current, aims[:1], clock, lambda _: None, bool(aims[0]._evidence.change)).best(cures)
-        if not (best and best.report):
+        hunt = Hunt(current, aims[:1], clock, lambda: None, bool(aims[0]._evidence.change))
+        if not (step := hunt.best(partial(is_relieved, aims[0]))):
             break
-        steps.append(_Step(current, best.report, best.change))
-        current = best.report
-        left = [
-            found for found in current.findings if is_same(found, finding) and found.severity == "problem"
-        ]
+        steps.append(step)
+        current = step.after
+        left = [f for f in current.findings if is_same(f, finding) and f.severity == "problem"]
         aims = list(filter(_is_curable, [*left, *new_problems(start, current)]))
     return _fix(report, steps, [finding]) if steps else None
 
@@ -123,11 +106,10 @@ def diagnose(report: ReportCore, budget: float) -> list[Finding]:
 
 @dataclass
 class _Cause:
-    """What one mistake does: the findings that go with it, and the steps up to its cure."""
+    """What one mistake does: the findings that go with it, and the steps that cure it."""
 
     cured: list[Finding]
-    own: list[_Step]
-    earlier: list[_Step]
+    steps: list[Improvement]
 
 
 class Diagnosis:
@@ -167,35 +149,37 @@ class Diagnosis:
         """Whether it has tried all that it meant to."""
         return not self._was_cut_short and all(hunt.is_complete for hunt in self._hunts)
 
+    @property
+    def _unexplained(self) -> list[Finding]:
+        """The report's findings that go with none of the causes so far."""
+        explained = {finding for cause in self._causes for finding in cause.cured}
+        return [finding for finding in self._report.findings if finding not in explained]
+
     def run(self, progress: Progress = lambda doing, done: None) -> list[Finding]:
         """Hunts for one cause after another, and returns the findings. An interrupt returns them early."""
         report, clock = self._report, self._trying
         if not can_be_tried(report):
             return list(report.findings)
 
-        def tick(_: int) -> None:
-            progress(
-                f"Trying suspects: {counted(self.trials, 'change')} compiled",
-                self._done,
-            )
+        def tick() -> None:
+            progress(f"Trying suspects: {counted(self.trials, 'change')} compiled", self._done)
 
         try:
-            current, steps = _estimated(report), list[_Step]()
-            while (
-                clock.left and len(self._causes) < _MOST_CAUSES and (step := self._next_step(current, tick))
-            ):
-                self._note(step, steps)
-                current, steps = step.after, [*steps, step]
+            current = _estimated(report)
+            while clock.left and len(self._causes) < _MOST_CAUSES:
+                if not (step := self._next_step(current, tick)):
+                    break
+                self._note(step)
+                current = step.after
         except KeyboardInterrupt:
             clock.stop.set()
         self._was_cut_short = not clock.left
         progress("Looking for the place in your source", max(0.8, self._done))
-        explained = {finding for cause in self._causes for finding in cause.cured}
-        rest = [self._not_cured(finding) for finding in report.findings if finding not in explained]
+        rest = list(map(self._not_cured, self._unexplained))
         self.cured = list(map(self._finding, self._causes))
         return sorted([*self.cured, *rest], key=lambda found: found.severity != "problem")
 
-    def _next_step(self, current: ReportCore, tick: Callable[[int], None]) -> _Step | None:
+    def _next_step(self, current: ReportCore, tick: Callable[[], None]) -> Improvement | None:
         """The change that helps a program most, if it has much to gain."""
         aims = [
             f for f in current.findings if _is_curable(f) and (f.severity == "problem" or f._evidence.change)
@@ -205,46 +189,38 @@ class Diagnosis:
         if not aims and (current.hardware is None or lost_share(current) < least):
             return None
 
-        def counts(attempt: Attempt) -> bool:
-            after = attempt.report
-            return bool(
-                after and (_is_clearly_faster(current, after) or any(is_relieved(aim, after) for aim in aims))
-            )
+        def counts(after: ReportCore) -> bool:
+            return _is_clearly_faster(current, after) or any(is_relieved(aim, after) for aim in aims)
 
         self._hunts.append(hunt := Hunt(current, aims, self._trying, tick))
-        best = hunt.best(counts)
-        return _Step(current, best.report, best.change) if best and best.report else None
+        return hunt.best(counts)
 
-    def _note(self, step: _Step, earlier: list[_Step]) -> None:
+    def _note(self, step: Improvement) -> None:
         """Makes a step a cause, or a part of the last one if it only finishes what that began."""
-        taken = {finding for cause in self._causes for finding in cause.cured}
         cured = [
-            finding
-            for finding in self._report.findings
-            if finding not in taken and _is_curable(finding) and is_relieved(finding, step.after)
+            found for found in self._unexplained if _is_curable(found) and is_relieved(found, step.after)
         ]
         last = self._causes[-1] if self._causes else None
         if last and not cured and any(found.severity == "problem" for found in step.before.findings):
-            last.own.append(step)
+            last.steps.append(step)
         else:
-            self._causes.append(_Cause(cured, [step], earlier))
+            self._causes.append(_Cause(cured, [step]))
 
     def _finding(self, cause: _Cause) -> Finding:
         """The one finding for a cause. It has the kind of the largest finding that the cure removes."""
-        before, after = cause.own[0].before, cause.own[-1].after
+        before, after = cause.steps[0].before, cause.steps[-1].after
         so_far = self._causes[: self._causes.index(cause) + 1]
-        fix = _fix(self._report, [*cause.earlier, *cause.own], [f for each in so_far for f in each.cured])
+        steps = [step for each in so_far for step in each.steps]
+        fix = _fix(self._report, steps, [found for each in so_far for found in each.cured])
         self.fixes.append(fix)
-        words = ChangeInWords(_change_of(cause.own), before)
+        words = ChangeInWords(_change_of(cause.steps), before)
         patch = fix.patched.patch(self._clock)
         effect = in_words(cause.cured, before.costs, (patch.report if patch else after).costs)
-        advice = f"{words.advice()} Compiled so{', after the fix above' * bool(cause.earlier)}, it {effect}."
+        advice = f"{words.advice()} Compiled so{', after the fix above' * (len(so_far) > 1)}, it {effect}."
         # Not fitting is an effect, and says least of the cause.
-        led = next(
-            (found for found in cause.cured if found.kind != "does-not-fit"), next(iter(cause.cured), None)
-        )
-        is_trade = after.costs.growth(before.costs).get("peak", 0) > BEARABLE
-        is_large = -after.costs.growth(before.costs).get("seconds", 0) >= _PROBLEM_GAIN
+        led = min(cause.cured, key=lambda found: found.kind == "does-not-fit", default=None)
+        growth = after.costs.growth(before.costs)
+        is_trade, is_large = growth.get("peak", 0) > BEARABLE, -growth.get("seconds", 0) >= _PROBLEM_GAIN
         is_problem = any(found.severity == "problem" for found in cause.cured) or (is_large and not is_trade)
         if led is None:
             moved = (before.estimate.wire_bytes or 0) - (after.estimate.wire_bytes or 0)
@@ -280,10 +256,8 @@ class Diagnosis:
         is_about_code = not named and not finding._evidence.is_about_specs and GUESS in finding.advice
         advice = f"{tried} {finding.advice}" if is_about_code else tried
         # What no other layout does better, and no rule knows a cure for, is the price of the plan.
-        severity = (
-            "note" if finding._evidence.is_about_specs and finding.kind == "large-cost" else finding.severity
-        )
-        return replace(finding, advice=advice, severity=severity if self.is_complete else finding.severity)
+        is_price = self.is_complete and finding._evidence.is_about_specs and finding.kind == "large-cost"
+        return replace(finding, advice=advice, severity="note" if is_price else finding.severity)
 
 
 def _is_clearly_faster(before: ReportCore, after: ReportCore) -> bool:

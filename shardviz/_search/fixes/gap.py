@@ -36,11 +36,8 @@ def gap_of(report: ReportCore, findings: Iterable[Finding] = ()) -> list[Item]:
         share = max(
             bill.share_of_step(evidence.transfers, evidence.repeated), bill.share_of_peak(evidence.held)
         )
-        items.append(
-            Item(
-                share / 2, (*evidence.culprits[:4], *evidence.subjects[:2]), frozenset(evidence.axes) or every
-            )
-        )
+        things = (*evidence.culprits[:4], *evidence.subjects[:2])
+        items.append(Item(share / 2, things, frozenset(evidence.axes) or every))
 
     def place(item: Item) -> object:
         return item.axes, *(one.stack.own_frames if isinstance(one, Op) else one.shape for one in item.things)
@@ -53,14 +50,11 @@ def gap_of(report: ReportCore, findings: Iterable[Finding] = ()) -> list[Item]:
 
 def lost_share(report: ReportCore) -> float:
     """The share of the step in which the device waits, repeats others' work, or reads what others read too."""
-    mesh = report.program.mesh
-    return sum(
-        item.share for item in _lost_time(Bill(report.analysis), frozenset(mesh.axis_names if mesh else ()))
-    )
+    return sum(item.share for item in _lost_time(Bill(report.analysis)))
 
 
-def _lost_time(bill: Bill, every: frozenset[str]) -> Iterator[Item]:
-    """Each transfer, and each op that is not split as far as it could be."""
+def _lost_time(bill: Bill, every: frozenset[str] = frozenset()) -> Iterator[Item]:
+    """Each transfer, and each op that is not split as far as it could be. `every` only fills in the items' axes."""
     if not (prices := bill.prices) or not (total := prices.total.seconds):
         return
     for transfer, cost in prices.by_transfer.items():

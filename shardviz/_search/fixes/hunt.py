@@ -1,8 +1,9 @@
 """Tries changes to a program on the compiler, and finds the smallest that recovers the most."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..._analysis.rules import Finding
 from ..._compile.change import Change
@@ -11,7 +12,7 @@ from ..._report.core import ReportCore
 from ..._report.costs import Costs
 from ..._xla.worker import WorkerKilled
 from ..trials import Clock, Trial, run_trials
-from .annotations import Annotations
+from .annotations import Annotation, Annotations
 from .gap import gap_of, lost_share
 from .moves import Move, Moves
 from .suggestions import suggestions
@@ -36,12 +37,24 @@ class Attempt:
     """A change, with what the compiler made of it."""
 
     change: Change
-    # The number of things that the user would edit.
-    size: int
+    touched: set[Annotation]
     move: Move | None = None
     gain: float = -math.inf
     costs: Costs | None = None
     report: ReportCore | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of things that the user would edit."""
+        return max(1, len(self.touched)) + _NEW_CONSTRAINT * len(self.change.wrapped)
+
+
+class Improvement(NamedTuple):
+    """A change that the compiler has confirmed, with the reports before and after it."""
+
+    before: ReportCore
+    after: ReportCore
+    change: Change
 
 
 class Hunt:
@@ -51,7 +64,7 @@ class Hunt:
         report: The program.
         findings: Those of its findings to suspect first.
         clock: When to stop.
-        tick: Is called again and again, with the number of trials so far.
+        tick: Is called again and again while trials run.
         only_suggested: Whether to try just the changes that the findings' rules name.
     """
 
@@ -60,7 +73,7 @@ class Hunt:
         report: ReportCore,
         findings: Sequence[Finding],
         clock: Clock,
-        tick: Callable[[int], None],
+        tick: Callable[[], None],
         only_suggested: bool = False,
     ) -> None:
         assert report.subject
@@ -83,8 +96,8 @@ class Hunt:
         # Whether it has tried all that it meant to.
         self.is_complete = False
 
-    def best(self, accepts: Callable[[Attempt], bool]) -> Attempt | None:
-        """The best change that `accepts` takes once it is compiled in full, as far as time allows."""
+    def best(self, accepts: Callable[[ReportCore], bool]) -> Improvement | None:
+        """The best change whose report `accepts` takes once it is compiled in full, as far as time allows."""
         self._run(self._to_try(), Stage.PARTITIONED)
         waiting = [one for one in self.attempts if one.gain > -math.inf or _shows_only_in_full(one.change)]
         for _ in range(_FINALISTS):
@@ -94,23 +107,19 @@ class Hunt:
             early = min((one for one in waiting if one.gain >= least), key=self._likelihood)
             waiting.remove(early)
             final = replace(early, gain=-math.inf, costs=None, report=None)
-            self._run(iter([final]), Stage.FINISHED)
+            self._run([final], Stage.FINISHED)
             if not self._clock.left and not final.report:
                 self.is_complete = False
                 # The figures of the partitioned module will do, if they are of the whole program.
                 final = early if self._small is self._report else final
-            if final.report and final.gain > -math.inf and accepts(final):
-                return final
+            if final.report and final.gain > -math.inf and accepts(final.report):
+                return Improvement(self._report, final.report, final.change)
         return None
 
     def _likelihood(self, attempt: Attempt) -> tuple[int, float, float]:
         """Sorts changes that are as good: the smallest first, and then the one that makes the annotations agree best."""
-        touched = set(self.annotations.touched_by(attempt.change))
-        alike = (
-            m
-            for m in self._all_moves
-            if m.specs.keys() == touched and self.annotations.change(m.specs) == attempt.change
-        )
+        nearby = (move for move in self._all_moves if move.specs.keys() == attempt.touched)
+        alike = (move for move in nearby if self.annotations.change(move.specs) == attempt.change)
         return attempt.size, -next((move.agreement for move in alike), 0), -attempt.gain
 
     def _to_try(self) -> Iterator[Attempt]:
@@ -135,62 +144,44 @@ class Hunt:
                 self.is_complete = True
                 return
             if all(change != one.change for one in self.attempts):
-                size = max(1, len(self.annotations.touched_by(change))) + _NEW_CONSTRAINT * len(
-                    change.wrapped
-                )
-                self.attempts.append(Attempt(change, size, move))
+                self.attempts.append(Attempt(change, self.annotations.touched_by(change), move))
                 yield self.attempts[-1]
 
-    def _run(self, attempts: Iterator[Attempt], until: Stage) -> None:
+    def _run(self, attempts: Iterable[Attempt], until: Stage) -> None:
         """Compiles the attempts as far as a stage, and gives each its costs and its gain."""
-        owners: dict[Trial, Attempt] = {}
         is_early = until == Stage.PARTITIONED
+        tried = self._small if is_early else self._report
 
-        def start(attempt: Attempt) -> Trial:
-            owners[trial := Trial.start(self._small if is_early else self._report, attempt.change, until)] = (
-                attempt
-            )
-            return trial
-
-        def finish(trial: Trial) -> None:
+        def finish(attempt: Attempt, trial: Trial) -> None:
             error = trial.error or (trial.report and trial.report.stages.error)
             if isinstance(error, WorkerKilled):
                 # "No fix" would be a guess.
                 raise error
-            attempt = owners.pop(trial)
-            if trial.costs and is_early and self._small is not self._report:
-                before, attempt.costs = (
-                    self._report.costs,
-                    self._report.costs.scaled(self._start.costs, trial.costs),
-                )
-            else:
-                before, attempt.costs = (self._start if is_early else self._report).costs, trial.costs
+            before, attempt.costs = (self._start if is_early else self._report).costs, trial.costs
+            if trial.costs and tried is not self._report:
+                before, attempt.costs = self._report.costs, self._report.costs.scaled(before, trial.costs)
             if attempt.costs:
                 attempt.report, attempt.gain = trial.report, gain(self._findings, before, attempt.costs)
             if is_early:
                 self._learn(attempt)
 
-        run_trials(map(start, attempts), finish, self._clock, lambda: self._tick(len(self.attempts)))
+        trials = ((attempt, Trial.start(tried, attempt.change, until)) for attempt in attempts)
+        run_trials(trials, finish, self._clock, self._tick)
 
     def _learn(self, attempt: Attempt) -> None:
         """Brings forward the moves that are like a new best, and puts off those that are like a miss."""
         most = max((one.gain for one in self.attempts if one is not attempt), default=-math.inf)
         is_hit = attempt.gain > max(most, 0) + _AS_GOOD
         self._since_the_best = 0 if is_hit else self._since_the_best + (1 if attempt.costs else _REFUSED)
-        if is_hit and attempt.report:
-            is_done = (
-                attempt.size == 1
-                and lost_share(attempt.report) < _LITTLE_LEFT
-                and not (attempt.costs and attempt.costs.is_over)
-            )
-            self._patience = _PATIENCE if is_done else _MOST_IN_VAIN
-        touched = set(self.annotations.touched_by(attempt.change))
+        if is_hit and attempt.report and attempt.costs:
+            is_done = attempt.size == 1 and lost_share(attempt.report) < _LITTLE_LEFT
+            self._patience = _PATIENCE if is_done and not attempt.costs.is_over else _MOST_IN_VAIN
         for move in self._moves:
             has_edit = bool(attempt.move and move.edit & attempt.move.edit)
-            if is_hit and (has_edit or move.specs.keys() <= touched):
+            if is_hit and (has_edit or move.specs.keys() <= attempt.touched):
                 move.promise *= 1 if move in self._brought_forward else _AFTER_A_HIT
                 self._brought_forward.add(move)
-            elif move.specs.keys() == touched:
+            elif move.specs.keys() == attempt.touched:
                 move.promise *= _AFTER_A_MISS
         # A report takes much memory, and only the best are of further use.
         for one in self.attempts:

@@ -69,10 +69,8 @@ class Moves:
         """Each other spec for one annotation: for it alone, and for the groups that may share its source."""
         if seed.kind == "constraint" and self._can_drop:
             best = min((self._discord(seed, spec, {}) for spec in self._other_specs(seed)), default=0)
-            yield (
-                Move({seed: None}, frozenset()),
-                _DROPPING * _odds(self._discord(seed, seed.spec, {}) - best),
-            )
+            odds = _odds(self._discord(seed, seed.spec, {}) - best)
+            yield Move({seed: None}, frozenset()), _DROPPING * odds
         for spec in self._other_specs(seed):
             changed = [(d, old, new) for d, old, new in zip(seed.dimensions, seed.spec, spec) if old != new]
             edit, fewer = frozenset(changed), _FEWER_AXES if _count(spec) < _count(seed.spec) else 1
@@ -111,16 +109,14 @@ class Moves:
             for dimension, old, new in zip(one.dimensions, one.spec, spec):
                 added = set(new) - set(old)
                 alike = [other for other in peers if dimension in other.dimensions]
+                # A result goes by its rank, and an argument by its shape.
+                arrays = (array for other in alike for array in other.sites.values() if array)
+                is_in_a_result = any(isinstance(size, int) for size, _ in arrays)
                 if old != new and (
                     added & used
                     or tuple(axis for axis in new if axis in old) != old
                     or not all(other in specs and other.dimensions.count(dimension) == 1 for other in alike)
-                    or not any(
-                        isinstance(array[0], int)
-                        for other in alike
-                        for array in other.sites.values()
-                        if array
-                    )
+                    or not is_in_a_result
                     or not all(self._can_split(next(iter(one.sites)), dimension, axis) for axis in added)
                 ):
                     return False
@@ -211,7 +207,7 @@ class Moves:
         distances, queue = dict.fromkeys(starts, 0), deque(starts)
         while queue and len(distances) < _MOST_ARRAYS_SEEN:
             array = queue.popleft()
-            own = [one for _, one in self._annotations.by_array.get(array, ())]
+            own = self._annotations.by_array.get(array, [])
             for one in own:
                 found.setdefault(one, 1 / (1 + distances[array] / _HALF_AS_NEAR))
             if not (own and distances[array]):
@@ -254,11 +250,8 @@ def _disagreement(
         having, (dimensions, spec) = (ours, (theirs, their)) if axis in mine else (theirs, (ours, our))
         elsewhere = next((d for d, axes in zip(dimensions, spec) if axis in axes), None)
         # FSDP has its axis on the batch of an activation, and on the width of a weight, which has no batch.
-        total += (
-            _LEAVES_IT_UNUSED
-            if elsewhere is None
-            else _HAS_IT_ELSEWHERE
-            if elsewhere in having
-            else _NEEDS_IT_ELSEWHERE
-        )
+        if elsewhere is None:
+            total += _LEAVES_IT_UNUSED
+        else:
+            total += _HAS_IT_ELSEWHERE if elsewhere in having else _NEEDS_IT_ELSEWHERE
     return total

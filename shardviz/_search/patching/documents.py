@@ -17,6 +17,9 @@ from ..._model import Frame
 
 # The value of a piece that is no plain string, number or None.
 OPAQUE: Any = object()
+# Stands for the script's arguments among its files, with one on each line.
+COMMAND_LINE = "<command line>"
+_MOST_PIECES = 500_000
 
 
 class TextEdit(NamedTuple):
@@ -95,20 +98,18 @@ class Document:
                 # YAML reads JSON too, but for its tabs.
                 for root in yaml.compose_all(self.text.replace("\t", " "), yaml.SafeLoader):
                     self._add_yaml(found, root, "", None, 0)
-        for piece in found:
-            if (
-                piece.items
-                and len(piece.items) == 2
-                and isinstance(piece.items[0].value, str)
-                and not piece.is_call
-            ):
-                piece.items[1].key = piece.items[0].value
+        for pair in (piece.items for piece in found if piece.items and not piece.is_call):
+            if len(pair) == 2 and isinstance(pair[0].value, str):
+                pair[1].key = pair[0].value
         return found
 
     def at(self, frame: Frame) -> list[Piece]:
         """The expressions that start where a frame is, the innermost first. That is one place for all of `f(x).g()`."""
         _ = self.pieces
         return self._calls.get((frame.line, frame.column), [])[::-1]
+
+    def inserted(self, at: int, text: str) -> TextEdit:
+        return TextEdit(self.file, at, at, text)
 
     def line_of(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
@@ -170,14 +171,8 @@ class Document:
         if len(found) > _MOST_PIECES:
             raise ValueError("Aliases multiply without end.")
         if isinstance(node, yaml.ScalarNode):
-            kind = node.tag.rpartition(":")[2]
-            piece.value = (
-                None
-                if kind == "null"
-                else int(node.value)
-                if re.fullmatch(r"-?\d+", node.value)
-                else node.value
-            )
+            value = int(node.value) if re.fullmatch(r"-?\d+", node.value) else node.value
+            piece.value = None if node.tag.rpartition(":")[2] == "null" else value
         elif isinstance(node, yaml.SequenceNode):
             piece.items = [self._add_yaml(found, item, "", piece, shift) for item in node.value]
             # A list of dashes would reach to the start of the next entry.
@@ -196,9 +191,6 @@ class Document:
                 if root := yaml.compose(f"[{option[3]}]" if is_bare_list else option[3], yaml.SafeLoader):
                     piece = self._add_yaml(found, root, key, None, start - is_bare_list)
                     piece.start, piece.end = start, end
-
-
-_MOST_PIECES = 500_000
 
 
 def _keys_of_children(node: ast.AST) -> Iterator[tuple[ast.AST | None, str]]:

@@ -20,7 +20,7 @@ from ..._xla.overrides import frame_of
 _MOST_FRAMES, _MOST_MAKINGS, _MOST_ITEMS = 10, 20_000, 12
 
 
-class Making(NamedTuple):
+class SpecMaking(NamedTuple):
     """One call of `PartitionSpec`."""
 
     entries: tuple[tuple[str, ...], ...]
@@ -35,9 +35,9 @@ class Making(NamedTuple):
 
 
 @contextmanager
-def noting_makings() -> Iterator[dict[Making, None]]:
+def noting_makings() -> Iterator[dict[SpecMaking, None]]:
     """Gives the makings so far, in order. JAX's own are left out."""
-    found: dict[Making, None] = {}
+    found: dict[SpecMaking, None] = {}
     own = jax.P.__new__
 
     def make(cls: type, *entries: Any, **options: Any) -> Any:
@@ -54,7 +54,7 @@ def noting_makings() -> Iterator[dict[Making, None]]:
         yield found
 
 
-def _making(spec: Any, entries: tuple[Any, ...], caller: FrameType) -> Making:
+def _making(spec: Any, entries: tuple[Any, ...], caller: FrameType) -> SpecMaking:
     """Describes a call from the frames that are running."""
     calls, held, lists_them = [], list[Any](), True
     outside_jax = (
@@ -79,7 +79,7 @@ def _making(spec: Any, entries: tuple[Any, ...], caller: FrameType) -> Making:
         for items in sequences
         if len(items) >= len(entries) and all(item is None or type(item) in (str, tuple) for item in items)
     )
-    return Making(
+    return SpecMaking(
         spec_entries(spec),
         len(entries),
         tuple(calls),

@@ -5,38 +5,28 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ..._compile.change import Change
-from ..._compile.selection import root_name
 from ..._model import Frame, Mesh, Sharding
 from ..._report.subject import Subject
+from ..printing.code import donated_arguments
 from .documents import Document, Piece, TextEdit
-from .spec_places import Option
+from .spec_places import Option, ranked
+
+_JIT = re.compile(r"(?:[\w.]*partial\(\s*)?[\w.]*jit\b")
 
 
 def other_options(change: Change, base: Subject, documents: Mapping[str, Document]) -> Iterator[list[Option]]:
     """For each such part, the ways to make it."""
     old = base.given.mesh
     if change.mesh and old and change.mesh.axes != old.axes:
-        yield _ranked(_mesh_shapes(old, change.mesh, documents))
+        yield ranked(_mesh_shapes(old, change.mesh, documents))
     if change.donated:
-        names = tuple(
-            dict.fromkeys(
-                root_name(v.name) for v in base.given.inputs if v.name in change.donated or v.is_donated
-            )
-        )
-        yield _ranked(_donations(base.given.name.removeprefix("jit_"), names, documents))
+        names = donated_arguments(change, base.given)
+        yield ranked(_donations(base.given.name.removeprefix("jit_"), names, documents))
     for frame, new in change.wrapped.items():
-        yield (
-            _ranked(_constraints(frame, new, documents[frame.file]))
-            if new and frame.file in documents
-            else []
-        )
+        document = documents.get(frame.file)
+        yield ranked(_constraints(frame, new, document)) if new and document else []
     # The level is set before JAX starts, which no edit of a spec's place can do.
     yield from [[]] * bool(change.level)
-
-
-def _ranked(options: Iterator[Option]) -> list[Option]:
-    """The likeliest first."""
-    return sorted(options, key=lambda option: -option.score)
 
 
 def _mesh_shapes(old: Mesh, new: Mesh, documents: Mapping[str, Document]) -> Iterator[Option]:
@@ -49,14 +39,10 @@ def _mesh_shapes(old: Mesh, new: Mesh, documents: Mapping[str, Document]) -> Ite
         by_axis: dict[str, TextEdit] = {}
         for piece in document.pieces:
             if piece.items and not piece.is_call and [item.value for item in piece.items] == sizes:
-                edits = (
-                    item.replaced(str(n))
-                    for item, n in zip(piece.items, new.shape.values())
-                    if item.value != n
-                )
-                around = " ".join(
-                    [piece.key, *(each.text for each in piece.outward() if each.is_call)]
-                ).lower()
+                pairs = zip(piece.items, new.shape.values())
+                edits = (item.replaced(str(size)) for item, size in pairs if item.value != size)
+                calls = (each.text for each in piece.outward() if each.is_call)
+                around = " ".join([piece.key, *calls]).lower()
                 yield Option(frozenset(edits), 2 + 2 * ("mesh" in around) - 0.01 * age)
             for axis, size in old.axes:
                 if (
@@ -71,27 +57,18 @@ def _mesh_shapes(old: Mesh, new: Mesh, documents: Mapping[str, Document]) -> Ite
 
 def _donations(function: str, names: tuple[str, ...], documents: Mapping[str, Document]) -> Iterator[Option]:
     """Adds `donate_argnames` to a function's `jit`, as a call or as a decorator."""
-    for document in (
-        each for each in documents.values() if each.language == "python" and function in each.text
-    ):
+    python = (each for each in documents.values() if each.language == "python" and function in each.text)
+    for document in python:
         defined = re.search(rf"(?m)^\s*(?:@.*\n\s*)*def {re.escape(function)}\(", document.text)
         for piece in document.pieces:
-            is_decorator = not piece.parent and bool(
-                defined and defined.start() <= piece.start < defined.end()
-            )
-            is_on_it = is_decorator or (
-                piece.is_call and bool(piece.items and piece.items[0].text == function)
-            )
-            if (
-                is_on_it
-                and re.match(r"(?:[\w.]*partial\(\s*)?[\w.]*jit\b", piece.text)
-                and "donate" not in piece.text
-            ):
+            is_decorator = not piece.parent and defined and defined.start() <= piece.start < defined.end()
+            is_call_on_it = piece.is_call and piece.items and piece.items[0].text == function
+            if (is_decorator or is_call_on_it) and _JIT.match(piece.text) and "donate" not in piece.text:
                 option = f"donate_argnames={document.written(names, Piece(document, 0, 0, items=[], parent=piece))}"
                 inside = piece.text[:-1].rstrip().removesuffix(",")
                 at = piece.start + len(inside) if piece.is_call else piece.end
                 text = f"{', ' * (not inside.endswith('('))}{option}" if piece.is_call else f"({option})"
-                yield Option(frozenset([TextEdit(document.file, at, at, text)]), 3)
+                yield Option(frozenset([document.inserted(at, text)]), 3)
 
 
 def _constraints(frame: Frame, new: Sharding, document: Document) -> Iterator[Option]:
@@ -101,18 +78,15 @@ def _constraints(frame: Frame, new: Sharding, document: Document) -> Iterator[Op
         own = (p.node.id for p in document.pieces if isinstance(p.node, ast.Name))
         return next((each for each in own if re.fullmatch(short, each)), long)
 
-    spec = name("P|PartitionSpec", "jax.P") + str(new).removeprefix("P").replace(
-        "P.UNCONSTRAINED", "jax.P.UNCONSTRAINED"
-    )
-    function, named = (
-        name("with_sharding_constraint", "jax.lax.with_sharding_constraint"),
-        name("NamedSharding", "jax.NamedSharding"),
-    )
+    entries = str(new).removeprefix("P").replace("P.UNCONSTRAINED", "jax.P.UNCONSTRAINED")
+    spec = name("P|PartitionSpec", "jax.P") + entries
+    function = name("with_sharding_constraint", "jax.lax.with_sharding_constraint")
+    named = name("NamedSharding", "jax.NamedSharding")
     meshes = dict.fromkeys(re.findall(r"NamedSharding\(\s*([\w.]+)", document.text) or ["mesh"])
     for piece in document.at(frame)[-1:]:
         for rank, sharding in enumerate([*(f"{named}({mesh}, {spec})" for mesh in meshes), spec]):
             edits = (
-                TextEdit(frame.file, at, at, text)
-                for at, text in ((piece.start, f"{function}("), (piece.end, f", {sharding})"))
+                document.inserted(piece.start, f"{function}("),
+                document.inserted(piece.end, f", {sharding})"),
             )
             yield Option(frozenset(edits), 3 - 0.1 * rank)

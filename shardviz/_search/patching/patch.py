@@ -13,10 +13,11 @@ from asttokens.util import replace as spliced
 
 from ..._analysis.dataflow import grouped
 from ..._errors import ShardvizError
+from ..._lazy import once
 from ..._model import Source
 from ..._model.source import file_label
 from ..._report.core import ReportCore
-from .documents import Document, TextEdit
+from .documents import COMMAND_LINE, Document, TextEdit
 
 
 def edited_texts(edits: Iterable[TextEdit], documents: Mapping[str, Document]) -> dict[str, str]:
@@ -34,24 +35,25 @@ class Patch:
     cells: frozenset[str]
     report: ReportCore
 
+    @once
+    def _texts(self) -> dict[str, str]:
+        """The new text of each edited document, in the order of their names."""
+        return dict(sorted(edited_texts(self.edits, self.documents).items()))
+
     @property
     def _files(self) -> dict[str, str]:
-        """The new text of each edited file."""
-        texts = edited_texts(self.edits, self.documents)
-        return {
-            f: texts[f]
-            for f in sorted(texts)
-            if f not in self.cells and self.documents[f].language != "arguments"
-        }
+        """Those of them that are files."""
+        others = {*self.cells, COMMAND_LINE}
+        return {file: text for file, text in self._texts.items() if file not in others}
 
     @property
     def has_only_files(self) -> bool:
-        return len(self._files) == len({edit.file for edit in self.edits})
+        return len(self._files) == len(self._texts)
 
     @property
     def places(self) -> list[Source]:
         """The edited lines."""
-        own = (edit for edit in sorted(self.edits) if self.documents[edit.file].language != "arguments")
+        own = (edit for edit in sorted(self.edits) if edit.file != COMMAND_LINE)
         return list(dict.fromkeys(Source(e.file, self.documents[e.file].line_of(e.start)) for e in own))
 
     @property
@@ -66,22 +68,20 @@ class Patch:
     @property
     def shown(self) -> str:
         """All the edits as a diff to read, those to cells and to the command line too."""
-        texts = edited_texts(self.edits, self.documents)
         return "".join(
-            _diff(self.documents[f].text, texts[f], file_label(f), file_label(f), 0) for f in sorted(texts)
+            _diff(self.documents[f].text, new, file_label(f), file_label(f), 0)
+            for f, new in self._texts.items()
         )
 
     @property
     def other_texts(self) -> list[str]:
         """The new text of each edited cell, and the new command line, each under a comment."""
-        texts, found = edited_texts(self.edits, self.documents), []
-        for file in sorted(texts.keys() - self._files.keys()):
+        found = []
+        for file, new in self._texts.items():
             if file in self.cells:
-                found.append(
-                    f"# {file_label(file)} becomes:\n{_as_typed(file, self.documents[file].text, texts[file])}"
-                )
-            else:
-                found.append("# Run the script with: " + shlex.join(texts[file].split("\n")))
+                found.append(f"# {file_label(file)} becomes:\n{_as_typed(self.documents[file].text, new)}")
+            elif file == COMMAND_LINE:
+                found.append("# Run the script with: " + shlex.join(new.split("\n")))
         return found
 
     def write(self) -> list[str]:
@@ -113,7 +113,7 @@ def _diff(old: str, new: str, before: str, after: str, context: int = 3) -> str:
     )
 
 
-def _as_typed(file: str, old: str, new: str) -> str:
+def _as_typed(old: str, new: str) -> str:
     """A cell's new text, with its magics as the user typed them."""
     shell = sys.modules["IPython"].get_ipython()
     typed = next(

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+import jax
+
 from ..._compile.stage import Stage
 from ..._errors import ShardvizError
 from ..._lazy import once
@@ -18,10 +20,10 @@ from ..._report.subject import Subject
 from ..._xla import tasks
 from ..._xla.worker import COMPILER
 from ..trials import Clock
-from .documents import Document, TextEdit
+from .documents import COMMAND_LINE, Document, TextEdit
 from .other_places import other_options
 from .patch import Patch, edited_texts
-from .rerun import COMMAND_LINE, INSIDE, Reached, Request, rerun
+from .rerun import INSIDE, Reached, Request, rerun
 from .sameness import computation_of, layouts_of
 from .spec_places import Option, SpecPlaces
 from .wishes import Entries, entries_of, wishes_of
@@ -55,8 +57,6 @@ class _Patcher:
     """One search for a patch."""
 
     def __init__(self, changed: ReportCore, base: Subject, clock: Clock) -> None:
-        import jax
-
         assert base.entry and base.live
         self._changed, self._base, self._clock, self._entry = changed, base, clock, base.entry
         devices = len(base.cluster.places) if base.cluster else jax.device_count()
@@ -113,18 +113,13 @@ class _Patcher:
         logical = {name for making in reached.makings for names in making.names for name in names if name}
         axes = set(mesh.axis_names if mesh else ())
         for file in dict.fromkeys([*called, entry.file, *reached.files]):
+            if file in cells or is_installed(file) or not (language := _LANGUAGES.get(Path(file).suffix)):
+                continue
+            words = axes if language == "python" else axes | logical
             with suppress(OSError, UnicodeDecodeError):
-                language = _LANGUAGES.get(Path(file).suffix)
-                if (
-                    file not in cells
-                    and language
-                    and not is_installed(file)
-                    and os.path.getsize(file) < _MOST_BYTES
-                ):
+                if os.path.getsize(file) < _MOST_BYTES:
                     text = Path(file).read_bytes().decode()
-                    if file in used or any(
-                        word in text for word in (axes if language == "python" else axes | logical)
-                    ):
+                    if file in used or any(word in text for word in words):
                         found[file] = Document(file, text, language)
         found |= {name: Document(name, text, "python") for name, text in cells.items()}
         is_listed = not entry.cells and not any("\n" in argument for argument in entry.argv)
@@ -139,11 +134,8 @@ class _Patcher:
         constraints = (
             op for op in given.ops if op.role in CONSTRAINTS and changed.isdisjoint(op.stack.own_frames[:1])
         )
-        return {
-            entries_of(sharding)
-            for sharding in (*stated, *(op.results[0].sharding for op in constraints))
-            if sharding
-        }
+        stated += [op.results[0].sharding for op in constraints]
+        return {entries_of(sharding) for sharding in stated if sharding}
 
     def _subject(self, reached: Reached) -> Subject:
         """The program of a rerun, to be compiled here as the report's own was."""
@@ -161,25 +153,18 @@ class _Patcher:
     def _run(self, edits: frozenset[TextEdit]) -> ReportCore:
         """The report of the edited source. It raises unless that computes the same, and is as good as promised."""
         changed = self._changed
-        subject = self._subject(
-            rerun(replace(self._request, texts=edited_texts(edits, self._documents)), self._clock)
-        )
+        request = replace(self._request, texts=edited_texts(edits, self._documents))
+        subject = self._subject(rerun(request, self._clock))
         if computation_of(subject.given) != computation_of(self._base.given):
             raise ShardvizError("The program computes something else.")
-        is_whole = bool(changed.stages.dumps().last)
-        report = ReportCore(
-            subject.compile(changed.hardware, Stage.FINISHED if is_whole else Stage.PARTITIONED),
-            subject,
-            changed.origin,
-        )
+        until = Stage.FINISHED if changed.stages.dumps().last else Stage.PARTITIONED
+        report = ReportCore(subject.compile(changed.hardware, until), subject, changed.origin)
         while not report.compile.wait(0.05, Stage.OPTIMIZED):
             if not self._clock.left:
                 raise TimeoutError
         growth = report.costs.growth(changed.costs)
-        if (
-            growth.keys() != changed.costs.growth(changed.costs).keys()
-            or max(growth.values(), default=1) > _TOLERANCE
-        ):
+        has_all_figures = growth.keys() == changed.costs.growth(changed.costs).keys()
+        if not has_all_figures or max(growth.values(), default=1) > _TOLERANCE:
             raise ShardvizError("The program is not as good as with the change itself.")
         promised = {finding.kind for finding in changed.findings if finding.severity == "problem"}
         if left := [f for f in report.findings if f.severity == "problem" and f.kind not in promised]:

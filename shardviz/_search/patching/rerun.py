@@ -16,10 +16,8 @@ from ..._parse.signature import Signature
 from ..._report.entry import Entry
 from ..._xla.cleanup import folder_prefix
 from ..trials import Clock
-from .makings import Making
+from .makings import SpecMaking
 
-# Stands for the script's arguments among its files, with one on each line.
-COMMAND_LINE = "<command line>"
 # Is set in the process of a rerun, where reading a patch must not start another.
 INSIDE = "SHARDVIZ_RERUN"
 
@@ -42,11 +40,11 @@ class Reached:
 
     payload: bytes
     signature: Signature
-    makings: list[Making] = field(default_factory=list)
+    makings: list[SpecMaking]
     # The user's own source files and configs, in the order in which they were read.
-    files: list[str] = field(default_factory=list)
+    files: list[str]
     # The names by which that process knew its rules of custom partitioning.
-    kernel_keys: list[bytes] = field(default_factory=list)
+    kernel_keys: list[bytes]
 
 
 def rerun(request: Request, clock: Clock) -> Reached:

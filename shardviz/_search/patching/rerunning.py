@@ -24,8 +24,9 @@ from ..._report import start
 from ..._report.subject import Subject
 from ..._xla.custom_partitioning import keys_in
 from ..._xla.worker import Worker
+from .documents import COMMAND_LINE
 from .makings import noting_makings
-from .rerun import COMMAND_LINE, Reached, Request
+from .rerun import Reached, Request
 from .statements import needed_statements
 
 _CONFIGS = (".yaml", ".yml", ".json")
@@ -69,22 +70,14 @@ class _Rerun:
         subject = self._subjects[min(self._earlier or 0, len(self._subjects) - 1)]
         assert isinstance(subject.names, Signature)
         modules = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-        files = [
-            file
-            for file in modules
-            if isinstance(file, str) and file.endswith(".py") and not is_installed(file)
-        ]
+        sources = (file for file in modules if isinstance(file, str) and file.endswith(".py"))
+        files = [file for file in (*sources, *self._configs) if not is_installed(file)]
         payload = subject.lowering.payload
-        return Reached(payload, subject.names, list(makings), [*files, *self._configs], keys_in(payload))
+        return Reached(payload, subject.names, list(makings), files, keys_in(payload))
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         """Notes the configs that are read, and keeps the script off the network."""
-        if (
-            event == "open"
-            and isinstance(args[0], str)
-            and args[0].endswith(_CONFIGS)
-            and not is_installed(args[0])
-        ):
+        if event == "open" and isinstance(args[0], str) and args[0].endswith(_CONFIGS):
             self._configs[os.path.abspath(args[0])] = None
         if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
             address = args[1] if event in ("socket.connect", "socket.sendto") else (args[0],)
@@ -98,11 +91,9 @@ class _Rerun:
 
         def get_code(loader: Any, name: str) -> Any:
             text = self._texts.get(os.path.realpath(loader.path))
-            return (
-                own(loader, name)
-                if text is None
-                else compile(text.encode(), loader.path, "exec", dont_inherit=True)
-            )
+            if text is None:
+                return own(loader, name)
+            return compile(text.encode(), loader.path, "exec", dont_inherit=True)
 
         return get_code
 

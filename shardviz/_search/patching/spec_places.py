@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
+import jax
 from asttokens.util import replace as spliced
 
 from ..._analysis.dataflow import grouped
 from ..._lazy import once, remembered
 from ..._model import Frame, Mesh
+from ..._xla.jax_objects import spec_entries
 from .documents import Document, Piece, TextEdit
-from .makings import Making
+from .makings import SpecMaking
 from .wishes import Entries, Wish
 
 # How sure each way is, before names count: the spec itself, an entry of a table, and a sequence that merely looks like it.
@@ -37,6 +39,11 @@ class Option(NamedTuple):
     is_rule: bool = False
 
 
+def ranked(options: Iterable[Option]) -> list[Option]:
+    """The likeliest first."""
+    return sorted(options, key=lambda option: -option.score)
+
+
 class SpecPlaces:
     """The places in some documents where specs are written.
 
@@ -48,7 +55,11 @@ class SpecPlaces:
     """
 
     def __init__(
-        self, documents: Mapping[str, Document], makings: Sequence[Making], mesh: Mesh, shared: set[Entries]
+        self,
+        documents: Mapping[str, Document],
+        makings: Sequence[SpecMaking],
+        mesh: Mesh,
+        shared: set[Entries],
     ) -> None:
         self._documents, self._mesh, self._shared = documents, mesh, shared
         self._makings = grouped(makings, lambda making: self._splitting(making.entries))
@@ -56,16 +67,14 @@ class SpecPlaces:
     def options(self, wish: Wish) -> list[Option]:
         """The ways to grant a wish, the likeliest first."""
         if wish.new is None:
-            return sorted(self._removals(wish), key=lambda option: -option.score)
+            return ranked(self._removals(wish))
         best: dict[frozenset[TextEdit], Option] = {}
         for old in (old for old in wish.olds if old != wish.new):
-            ranked = [(self._affinity_of(making, wish), making) for making in self._makings.get(old, ())]
-            for affinity, making in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_MAKINGS]:
+            scored = [(self._affinity_of(making, wish), making) for making in self._makings.get(old, ())]
+            for affinity, making in sorted(scored, key=lambda pair: -pair[0])[:_MOST_MAKINGS]:
                 for option in self._from_making(making, old, wish, affinity):
-                    if (
-                        option.edits
-                        and option.score > best.get(option.edits, option._replace(score=-1)).score
-                    ):
+                    known = best.get(option.edits)
+                    if option.edits and option.score > (known.score if known else -1):
                         best[option.edits] = option
         inside = [
             option for option in best.values() if option.score >= _WRITTEN + _INSIDE and not option.is_rule
@@ -73,44 +82,37 @@ class SpecPlaces:
         if wish.is_mapped and inside[1:]:
             edits = frozenset(edit for option in inside for edit in option.edits)
             best[edits] = Option(edits, max(option.score for option in inside) + 0.1)
-        return sorted(best.values(), key=lambda option: -option.score)
-
-    def pieces_at(self, frame: Frame) -> list[Piece]:
-        """The expressions at a frame, the innermost first."""
-        return self._documents[frame.file].at(frame) if frame.file in self._documents else []
+        return ranked(best.values())
 
     def _calls_at(self, frame: Frame) -> list[Piece]:
-        """Those of them that are calls."""
-        return [piece for piece in self.pieces_at(frame) if piece.is_call]
+        """The calls at a frame, the innermost first."""
+        document = self._documents.get(frame.file)
+        return [piece for piece in document.at(frame) if piece.is_call] if document else []
 
-    def _splitting(self, entries: Iterable[Sequence[str]]) -> Entries:
-        """Entries without the axes of one device, up to the last that is left."""
-        kept = [tuple(axis for axis in axes if self._mesh.shape.get(axis) != 1) for axes in entries]
-        while kept and not kept[-1]:
-            kept.pop()
-        return tuple(kept)
+    def _splitting(self, entries: Iterable[tuple[str, ...]]) -> Entries:
+        """Entries as a wish has them: without the axes of one device."""
+        return spec_entries(jax.P(*entries), self._mesh.shape)
 
     def _axes(self, piece: Piece) -> tuple[str, ...] | None:
         """The mesh axes that a piece lists. None if it is anything else."""
-        names = (
-            [item.value for item in piece.items]
-            if piece.items is not None
-            else [piece.value] * (piece.value is not None)
-        )
-        is_entry = not piece.is_call and all(
-            isinstance(name, str) and name in self._mesh.shape for name in names
-        )
+        if piece.items is None and piece.value is None:
+            return ()
+        names = [item.value for item in ([piece] if piece.items is None else piece.items)]
+        is_entry = not piece.is_call and all(isinstance(n, str) and n in self._mesh.shape for n in names)
         return tuple(names) if is_entry else None
 
-    def _affinity_of(self, making: Making, wish: Wish) -> float:
+    def _is_computed(self, items: list[Piece], dimension: int) -> bool:
+        """Whether a spec has an entry for the dimension, and that is no plain list of mesh axes."""
+        return dimension < len(items) and self._axes(items[dimension]) is None
+
+    def _affinity_of(self, making: SpecMaking, wish: Wish) -> float:
         """How much speaks for a making being that of the wish's spec."""
         calls = [call for frame, _ in making.calls for call in self._calls_at(frame)[:1]]
         uses = [use for call in calls[:1] for use in self._uses(call)]
         by_place = max((self._affinity(piece, wish) for piece in (*calls, *uses)), default=0)
-        by_locals = _PARTLY_NAMED * bool(making.words.intersection(wish.path[:2])) + _SHAPED * (
-            wish.shape in making.shapes
-        )
-        return by_place + by_locals + 0.5 * bool(wish.shape and making.length == len(wish.shape))
+        by_words = _PARTLY_NAMED * bool(making.words.intersection(wish.path[:2]))
+        by_shape = _SHAPED * (wish.shape in making.shapes)
+        return by_place + by_words + by_shape + 0.5 * bool(wish.shape and making.length == len(wish.shape))
 
     @remembered
     def _affinity(self, piece: Piece, wish: Wish) -> float:
@@ -130,9 +132,8 @@ class SpecPlaces:
             parts = {part for key in keys for part in key.lower().split("_")}
             named = _PARTLY_NAMED * min(1.5, sum(word.lower() in parts or word in keys for word in wish.path))
         shape = r",\s*".join(map(str, wish.shape or ()))
-        return named + _SHAPED * bool(
-            shape and any(re.search(rf"\({shape},?\)", each.text) for each in around[:3])
-        )
+        has_shape = bool(shape) and any(re.search(rf"\({shape},?\)", each.text) for each in around[:3])
+        return named + _SHAPED * has_shape
 
     @remembered
     def _uses(self, piece: Piece) -> list[Piece]:
@@ -146,30 +147,21 @@ class SpecPlaces:
             and isinstance(use.node.ctx, ast.Load)
         ]
 
-    def _from_making(self, making: Making, old: Entries, wish: Wish, affinity: float) -> Iterator[Option]:
+    def _from_making(self, making: SpecMaking, old: Entries, wish: Wish, affinity: float) -> Iterator[Option]:
         """The options if this making is that of the wish's spec."""
         assert wish.new is not None
-        changed = [
-            (d, was, new)
-            for d, (was, new) in enumerate(zip_longest(old, wish.new, fillvalue=()))
-            if was != new
-        ]
+        pairs = enumerate(zip_longest(old, wish.new, fillvalue=()))
+        changed = [(d, was, new) for d, (was, new) in pairs if was != new]
         spread: set[str] | None = None if making.calls and making.calls[0][1] else set()
         for frame, lists_them in making.calls:
             for call in self._calls_at(frame)[:1] if lists_them else ():
                 assert call.items is not None
-                if (
-                    any(isinstance(item.node, ast.Starred) for item in call.items)
-                    or len(call.items) < making.length
-                ):
+                is_starred = any(isinstance(item.node, ast.Starred) for item in call.items)
+                if is_starred or len(call.items) < making.length:
                     spread = (spread or set()) | call.words
                     continue
                 items = call.items[len(call.items) - making.length :]
-                names = {
-                    d: items[d].words
-                    for d, _, _ in changed
-                    if d < len(items) and self._axes(items[d]) is None
-                }
+                names = {d: items[d].words for d, _, _ in changed if self._is_computed(items, d)}
                 if names:
                     yield from self._by_rules(changed, names, affinity)
                 yield from self._in_place(call, items, changed, wish, _WRITTEN - bool(names) + affinity, old)
@@ -228,11 +220,7 @@ class SpecPlaces:
         """The edits that give the entries of a call or a sequence their new axes."""
         document, wanted = holder.document, {d: new for d, _, new in changed}
         # An expression that gave some axes moves with them, since it may give others in another run.
-        moving = {
-            was: items[d].text
-            for d, was, _ in changed
-            if d < len(items) and was and self._axes(items[d]) is None
-        }
+        moving = {was: items[d].text for d, was, _ in changed if was and self._is_computed(items, d)}
         edits = [
             items[d].replaced(moving[new])
             if new in moving
@@ -243,17 +231,13 @@ class SpecPlaces:
         scalar = Piece(document, holder.start, holder.start, parent=holder)
         if more := [document.written(wanted.get(d, ()), scalar) for d in range(len(items), max(wanted) + 1)]:
             if holder.items:
-                edits.append(
-                    TextEdit(
-                        document.file, holder.items[-1].end, holder.items[-1].end, f", {', '.join(more)}"
-                    )
-                )
+                edits.append(document.inserted(holder.items[-1].end, f", {', '.join(more)}"))
             else:
                 # Before a call's keywords, or inside its empty brackets.
                 keywords = getattr(holder.node, "keywords", [])
                 at = holder.start + holder.text.index(f"{keywords[0].arg}=") if keywords else holder.end - 1
                 comma = ", " if keywords else "," * (isinstance(holder.node, ast.Tuple) and len(more) == 1)
-                edits.append(TextEdit(document.file, at, at, ", ".join(more) + comma))
+                edits.append(document.inserted(at, ", ".join(more) + comma))
         return edits
 
     def _entry_edit(
@@ -276,11 +260,8 @@ class SpecPlaces:
                     if n >= earliest and order.index(other) > order.index(axis)
                 ]
                 kept.insert(min(later + by_mesh, default=len(kept)), axis)
-        like = (
-            piece
-            if is_rule or len(kept) > 1 or len(written) == 1
-            else Piece(piece.document, 0, 0, parent=piece)
-        )
+        keeps_brackets = is_rule or len(kept) > 1 or len(written) == 1
+        like = piece if keeps_brackets else Piece(piece.document, 0, 0, parent=piece)
         is_same = tuple(kept) == self._axes(piece)
         return piece.replaced(piece.text if is_same else piece.document.written(kept, like))
 
@@ -339,10 +320,7 @@ class SpecPlaces:
                 if call.items and not isinstance(call.items[0].node, ast.Starred):
                     array = call.items[0]
                     is_simple = isinstance(array.node, ast.Name | ast.Call | ast.Subscript | ast.Attribute)
-                    text = (
-                        array.text
-                        if is_simple or (call.parent is None and "\n" not in array.text)
-                        else f"({array.text})"
-                    )
+                    is_whole_line = call.parent is None and "\n" not in array.text
+                    text = array.text if is_simple or is_whole_line else f"({array.text})"
                     is_own = "constraint" in call.text.partition("(")[0]
                     yield Option(frozenset([call.replaced(text)]), _WRITTEN + is_own - 0.1 * depth)

@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..._analysis.dataflow import walk
+from ..._analysis.dataflow import grouped, walk
 from ..._analysis.inlined import Array
 from ..._model import Axis
-from ..._model.roles import MARKERS, MATMULS, RELABELS
+from ..._model.mesh import ways
+from ..._model.roles import MARKERS, MATMULS, RELABELS, SLICES
 from ..._words import clipped, listed
 from .rough_cost import CostModel, Strategy
 
 _STORED = {"state": "ZeRO-1", "all": "FSDP"}
+_ONLY_STORING = {"none": "idle", "state": "state stored over", "all": "weights stored over"}
 
 
 class LayoutNames:
@@ -47,24 +49,15 @@ class LayoutNames:
 
     def of(self, axes: Sequence[tuple[Axis, Strategy]]) -> str:
         """The kinds of parallelism with their sizes, and then the mesh axes with what they split."""
-        sizes: dict[str, int] = {}
-        for axis, strategy in axes:
-            kind = self._kind(strategy)
-            sizes[kind] = sizes.get(kind, 1) * axis.size
-        kinds = ", ".join(f"{kind} {size}" for kind, size in sizes.items())
+        by_kind = grouped(axes, lambda pair: self._kind(pair[1]))
+        kinds = ", ".join(f"{kind} {ways(axis for axis, _ in own)}" for kind, own in by_kind.items())
         return f"{kinds} ({', '.join(self._detail(*pair) for pair in axes)})"
 
     def _kind(self, strategy: Strategy) -> str:
         """What one axis does."""
         own, stored = strategy.dimensions, _STORED.get(strategy.storage)
         if not own:
-            return (
-                "weights stored over"
-                if strategy.storage == "all"
-                else "state stored over"
-                if stored
-                else "idle"
-            )
+            return _ONLY_STORING[strategy.storage]
         if self._is_batch(strategy):
             return stored or "data parallel"
         if not self._matmuls:
@@ -107,9 +100,8 @@ class LayoutNames:
 
 def _before(array: Array) -> Iterable[Array]:
     """What an array is a copy, a cast or a slice of."""
-    node = array.producer
-    is_same = node and node.op.role in RELABELS | MARKERS | {"convert", "dynamic-slice", "slice"}
-    return [*array.sources, *(node.operands[:1] if node and is_same else ())] if not node or is_same else ()
+    is_same = not array.producer or array.producer.op.role in RELABELS | MARKERS | SLICES
+    return array.sources if is_same else ()
 
 
 def _short_name(name: str) -> str:

@@ -1,9 +1,10 @@
 """Makes a `Change` of a layout: the specs of arguments and results, and the constraints that hold the compiler to it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from ..._analysis.dataflow import grouped
 from ..._analysis.expressions import Expression, Expressions
 from ..._analysis.inlined import Array, InlinedOp
 from ..._compile.change import Change, on_mesh
@@ -74,11 +75,8 @@ class Proposer:
             for node in self._dimensions.factors
             if node.op.role in HEAVY and node.is_forward and not node.in_shard_map
         ]
-        self._constraints: dict[Site, list[InlinedOp]] = defaultdict(list)
-        for node in graph.nodes:
-            is_constraint = node.scope.endswith("sharding_constraint") and not node.in_shard_map
-            if is_constraint and (site := subject.sites.site_of(node.op)):
-                self._constraints[site].append(node)
+        written = (n for n in graph.nodes if n.scope.endswith("sharding_constraint") and not n.in_shard_map)
+        self._constraints = grouped(written, lambda node: subject.sites.site_of(node.op))
         self._typed = list(filter(None, map(typed_spec, graph.nodes))) if self._is_explicit else []
         self._written = {node for nodes in self._constraints.values() for node in nodes}
 

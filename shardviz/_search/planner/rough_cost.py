@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._analysis.cost.network import Network
+from ..._analysis.cost.network import Network, Route
 from ..._analysis.cost.op_costs import cost_of
 from ..._analysis.cost.roofline import Load, roofline
 from ..._analysis.dataflow import walk
@@ -134,8 +134,6 @@ class CostModel:
         )
         self._arguments = self._held_bytes()
         self._argument_bytes = np.array(list(self._arguments.values()), float)
-        self._choices: dict[tuple[int, tuple[int, ...]], _Choice] = {}
-        self._links: dict[tuple[int, ...], list[tuple[float, float, float, float]]] = {}
 
     def _work(self, node: InlinedOp) -> _Work:
         """What of a node decides its cost."""
@@ -195,14 +193,17 @@ class CostModel:
         return min(options, key=lambda option: option[0])[1]
 
     @remembered
+    def _choice_at(self, position: int, dimensions: tuple[int, ...]) -> _Choice:
+        """The choice of one kind of work, which all strategies share that have these of its dimensions."""
+        return self._choose(self._works[position], dimensions)
+
+    @remembered
     def _effect(self, strategy: Strategy) -> _Effect:
         """What one mesh axis with this strategy splits, and what it has to move."""
         choices = []
         for position, work in enumerate(self._works):
             present = tuple(d for d in strategy.dimensions if any(d in t.signature for t in work.tensors))
-            if (position, present) not in self._choices:
-                self._choices[position, present] = self._choose(work, present)
-            choices.append(self._choices[position, present])
+            choices.append(self._choice_at(position, present))
         works = np.array([choice.dimension is not None for choice in choices], float)
         tensors = np.array([split for choice in choices for split in choice.is_split], float)
         gathers = np.array([count for choice in choices for count in choice.gathers], float)
@@ -224,26 +225,21 @@ class CostModel:
         inner = {choice.dimension for work, choice in zip(self._works, choices) if work.is_inner}
         return _Effect(works, tensors, arguments, gathers, exchanges, inner)
 
-    def _links_of(self, sizes: tuple[int, ...]) -> list[tuple[float, float, float, float]]:
-        """For each axis of a mesh: the latency and bandwidth of a gather, and those of an all-to-all."""
-        if sizes not in self._links:
-            mesh = Mesh(tuple((str(n), size) for n, size in enumerate(sizes)))
-            network = Network(self.hardware, Placement.of(mesh, self.hardware))
-            self._links[sizes] = []
-            for position, size in enumerate(sizes):
-                stride = math.prod(sizes[position + 1 :])
-                group = (tuple(range(0, size * stride, stride)),)
-                gather, exchange = network.route("all-gather", group), network.route("all-to-all", group)
-                self._links[sizes].append(
-                    (gather.latency, gather.bandwidth, exchange.latency, exchange.bandwidth)
-                )
-        return self._links[sizes]
+    @remembered
+    def _routes(self, sizes: tuple[int, ...]) -> list[tuple[Route, Route]]:
+        """For each axis of a mesh: the route of a gather, and that of an all-to-all."""
+        mesh = Mesh(tuple((str(n), size) for n, size in enumerate(sizes)))
+        network, routes = Network(self.hardware, Placement.of(mesh, self.hardware)), []
+        for position, size in enumerate(sizes):
+            stride = math.prod(sizes[position + 1 :])
+            group = (tuple(range(0, size * stride, stride)),)
+            routes.append((network.route("all-gather", group), network.route("all-to-all", group)))
+        return routes
 
     def _compute(self, works: Floats | float, tensors: Floats | float) -> Floats:
         """The seconds of each kind of work, where it and its tensors are cut into this many parts."""
         traffic = np.bincount(self._owners, self._traffic / tensors, len(self._works))
-        once = np.maximum(self._matmul_seconds / works, traffic)
-        seconds: Floats = once * self._runs
+        seconds: Floats = np.maximum(self._matmul_seconds / works, traffic) * self._runs
         return seconds
 
     def cost(self, sizes: tuple[int, ...], strategies: Sequence[Strategy]) -> RoughCost:
@@ -256,10 +252,10 @@ class CostModel:
         compute = float(self._compute(works, tensors).sum())
         runs, local = self._runs[self._owners], self._bytes / tensors
         hidden = total = busiest = 0.0
-        for size, effect, own, links in zip(sizes, effects, ways, self._links_of(sizes)):
+        for size, effect, own, (gather, exchange) in zip(sizes, effects, ways, self._routes(sizes)):
             sent = local * own * ((size - 1) / size)
-            seconds = effect.gathers * (links[0] * self._latencies + sent / links[1])
-            seconds += effect.exchanges * (links[2] + sent / size / links[3])
+            seconds = effect.gathers * (gather.latency * self._latencies + sent / gather.bandwidth)
+            seconds += effect.exchanges * (exchange.latency + sent / size / exchange.bandwidth)
             seconds *= runs
             hidden += float(seconds @ self._can_hide)
             total += float(seconds.sum())

@@ -47,14 +47,14 @@ class Space:
         self._is_explicit = subject.has_explicit_axes
         self._arguments = [value.name for value in report.program.inputs]
         self._current = _current_shardings(report.program, mesh)
-        self._pinned, self._pin_mesh = pin, pin_mesh
+        self._pinned = pin
         pinned = pinned_names(report.program, pin)
         program = subject.with_factor_rules
         self._has_shard_map = any(op.role == "manual-computation" for op in program.ops)
         model = CostModel(Dimensions(Inlined(program)), hardware)
         self._proposer = Proposer(model, self._current, pinned, subject)
         self._layouts = Layouts(model, mesh, may_add_axis=not self._is_explicit)
-        is_fixed = pin_mesh or self._has_shard_map
+        self._is_fixed = is_fixed = pin_mesh or self._has_shard_map
         self._waiting = self._layouts.on_the_same_mesh() if is_fixed else self._layouts.on_any_mesh()
         placement = report.stages.placement_on(hardware)
         # A mesh that `jax.make_mesh` refuses for its shape is only for users who have such a one already.
@@ -64,7 +64,6 @@ class Space:
         self._total = len(self._waiting)
         self._tried = Counter[Hashable]()
         self._seen: list[Change] = []
-        self._ruled_out = 0
 
     @property
     def start(self) -> Change:
@@ -80,13 +79,11 @@ class Space:
             smallest: Whether to go by memory in place of time.
         """
         if seconds_to_beat is not None:
-            count = len(self._waiting)
             self._waiting = [
                 layout
                 for layout in self._waiting
                 if layout.cost.least_seconds < seconds_to_beat and layout.cost.least_bytes <= self._capacity
             ]
-            self._ruled_out += count - len(self._waiting)
         while self._waiting:
             position = min(range(len(self._waiting)), key=lambda n: self._order(self._waiting[n], smallest))
             layout = self._waiting.pop(position)
@@ -95,7 +92,6 @@ class Space:
                 self._seen.append(proposal.change)
                 self._tried.update(_kinds(layout))
                 return proposal
-            self._ruled_out += 1
         return None
 
     def _order(self, layout: Layout, smallest: bool) -> tuple[float, float]:
@@ -116,15 +112,15 @@ class Space:
 
     def notes(self) -> list[str]:
         """What was searched, and what was not."""
-        meshes = f"meshes of {self.mesh.size} devices with up to {MAX_SPLIT_AXES} split axes"
-        if len(self.mesh.axes) < MAX_SPLIT_AXES:
-            meshes = meshes.replace(f"to {MAX_SPLIT_AXES} split", "to 2")
-        if self._pin_mesh or self._has_shard_map or (self._is_explicit and len(self.mesh.axes) == 1):
+        most = "2 axes" if len(self.mesh.axes) < MAX_SPLIT_AXES else f"{MAX_SPLIT_AXES} split axes"
+        meshes = f"meshes of {self.mesh.size} devices with up to {most}"
+        if self._is_fixed or (self._is_explicit and len(self.mesh.axes) == 1):
             meshes = f"the mesh {self.mesh}"
-        tried = self._total - len(self._waiting) - self._ruled_out
+        tried = len(self._seen)
+        ruled_out = self._total - len(self._waiting) - tried
         notes = [
             f"Considered {counted(self._total, 'layout')} on {meshes}. {tried:,} went to the compiler, "
-            f"{self._ruled_out:,} were ruled out by a rough bound or as repeats, and {len(self._waiting):,} "
+            f"{ruled_out:,} were ruled out by a rough bound or as repeats, and {len(self._waiting):,} "
             "that looked less promising were not tried."
         ]
         if self._refused:

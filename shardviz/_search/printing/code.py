@@ -38,7 +38,7 @@ def as_code(
     program = subject.sites.program
     arrays = [value.name for value in program.inputs if value.type.is_array]
     lines = _constraints_in_words(change)
-    donation = _donation(change, program)
+    donation = [f"donate_argnames={donated_arguments(change, program)},"] if change.donated else []
     level = [_LEVEL.format(change.level)] if change.level else []
     if as_table or (change.mesh and change.shardings.keys() >= set(arrays)):
         table = _table(change, subject, hardware, donation)
@@ -79,11 +79,8 @@ def _constraints_in_words(change: Change) -> list[str]:
     for site, new in change.constraints.items():
         # The same line may make constraints for other callers, which have to stay.
         where = f", where {_place(site[-1])} leads to it" * (site[-1][:2] != site[0][:2])
-        said.append(
-            f"# {_place(site[0])}: "
-            + (f"give the constraint the spec {new}" if new else "take the constraint out")
-            + f"{where}."
-        )
+        what = f"give the constraint the spec {new}" if new else "take the constraint out"
+        said.append(f"# {_place(site[0])}: {what}{where}.")
     for site, arrays in change.mapped.items():
         at = _place(site[0]) if site else "The shard_map"
         said += [f"# {at}: in its specs, write {new} for {old}." for (_, old), new in arrays.items()]
@@ -152,10 +149,10 @@ def _mesh_code(mesh: Mesh, subject: Subject, hardware: Hardware | None, module: 
     return [*[first] * bool(first), f"mesh = {expression}"]
 
 
-def _donation(change: Change, program: Program) -> list[str]:
-    """The option of `jax.jit` that donates the new arguments beside the old ones, if there are new ones."""
+def donated_arguments(change: Change, program: Program) -> tuple[str, ...]:
+    """The function's parameters that are donated after a change: the new ones beside the old."""
     names = (v.name for v in program.inputs if v.name in change.donated or v.is_donated)
-    return [f"donate_argnames={tuple(dict.fromkeys(map(root_name, names)))},"] * bool(change.donated)
+    return tuple(dict.fromkeys(map(root_name, names)))
 
 
 def _out_shardings(shardings: Mapping[str, Sharding], program: Program, tree: Any) -> list[str]:

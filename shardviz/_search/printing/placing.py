@@ -4,11 +4,15 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._compile.selection import root_name
 from ..._model import Sharding
 from ..._report.subject import Subject
+from ..._xla.jax_objects import read_jax_sharding
+
+if TYPE_CHECKING:
+    from ..._compile.call import Call
 
 _DICT_KEYS = re.compile(r"(?:\['[^'\\]*'\])*")
 
@@ -20,9 +24,10 @@ def named_sharding(sharding: Sharding) -> str:
 
 def placing_code(shardings: Mapping[str, Sharding], subject: Subject) -> list[str] | None:
     """The statements, or None if no form of them does what it should."""
-    call = (subject.base or subject).call
-    if not (call and call.names):
+    base = subject.base or subject
+    if not ((call := base.call) and call.names and base.live):
         return None
+    mesh = base.live.jax_mesh(next(iter(shardings.values())).mesh)
     for assigns in (True, False):
         lines = []
         for root, names in groupby(shardings, root_name):
@@ -44,40 +49,30 @@ def placing_code(shardings: Mapping[str, Sharding], subject: Subject) -> list[st
                 f"    return {move.format('leaf', 'new')} if new else leaf",
                 f"{root} = jax.tree.map_with_path(place, {root})",
             ]
-        if places_as_meant("\n".join(lines), shardings, subject):
+        if _places_as_meant("\n".join(lines), shardings, call, mesh):
             return lines
     return None
 
 
-def places_as_meant(code: str, shardings: Mapping[str, Sharding], subject: Subject) -> bool:
+def _places_as_meant(code: str, shardings: Mapping[str, Sharding], call: "Call", mesh: Any) -> bool:
     """Runs code on the arguments' shapes. It says whether they then have these shardings, and JAX takes them so."""
     import jax
 
-    from ..._xla.jax_objects import read_jax_sharding
-
-    base = subject.base or subject
-    if not (base.call and base.live and shardings):
-        return False
     # The arguments are shapes here, and nothing may move.
-    ours = SimpleNamespace(
-        **{
-            name: getattr(jax, name)
-            for name in ("NamedSharding", "P", "ShapeDtypeStruct", "tree", "tree_util")
-        }
-    )
+    used = ("NamedSharding", "P", "ShapeDtypeStruct", "tree", "tree_util")
+    ours = SimpleNamespace(**{name: getattr(jax, name) for name in used})
     ours.device_put = lambda leaf, sharding: leaf.update(sharding=sharding)
-    mesh = base.live.jax_mesh(next(iter(shardings.values())).mesh)
     try:
-        bound = base.call.bound()
+        bound = call.bound()
         names: dict[str, Any] = {**bound.arguments, "jax": ours, "mesh": mesh}
         exec(code, names)
         bound.arguments.update({name: names[name] for name in bound.arguments})
-        placed = dict(zip(base.call.names, jax.tree.leaves((bound.args, bound.kwargs))))
+        placed = dict(zip(call.names, jax.tree.leaves((bound.args, bound.kwargs))))
         if not all(
             read_jax_sharding(placed[name].sharding).same_layout(new) for name, new in shardings.items()
         ):
             return False
         # JAX would refuse them, or move them back, where `jit` has `in_shardings`. Only a trace shows that.
-        return not base.call.has_in_shardings(bound)
+        return not call.has_in_shardings(bound)
     except Exception:
         return False

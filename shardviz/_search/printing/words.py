@@ -44,11 +44,8 @@ class ChangeInWords:
         by_frame = grouped(ops, lambda op: next(iter(op.stack.own_frames), ()))
 
         def op_at(site: Site, is_mapped: bool) -> Op | None:
-            own = (
-                op
-                for op in by_frame.get(site[0] if site else (), ())
-                if op.stack.own_frames[: len(site)] == site
-            )
+            called = by_frame.get(site[0] if site else (), ())
+            own = (op for op in called if op.stack.own_frames[: len(site)] == site)
             return min(
                 own, key=lambda op: ((op.role in CONSTRAINTS) == is_mapped, is_gradient(op)), default=None
             )

@@ -19,6 +19,13 @@ def own_events(track: Track, is_own: NDArray[np.bool_]) -> Track:
     return Track(track.kind, track.labels[kept], track.starts[kept], track.ends[kept])
 
 
+def in_order(tracks: Sequence[Track]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The starts and the ends of the events of some tracks together, by their starts."""
+    starts, ends = np.concatenate([t.starts for t in tracks]), np.concatenate([t.ends for t in tracks])
+    order = np.argsort(starts, kind="stable")
+    return starts[order], ends[order]
+
+
 def calls_of(host: HostTrace, device: int, program: int, kinds: OpKinds) -> list[Window]:
     """The calls in order. The first may have begun before the profile did. A last one that is cut off is left out."""
     is_own = np.array([label.program == program for label in host.labels], bool)
@@ -35,9 +42,8 @@ def calls_of(host: HostTrace, device: int, program: int, kinds: OpKinds) -> list
 def _from_kernels(streams: Sequence[Track], host: HostTrace, kinds: OpKinds) -> list[Window]:
     """A GPU records only its kernels. Its busiest stream tells the calls apart, and the other streams follow."""
     main = max(streams, key=lambda stream: len(stream.labels))
-    starts, ends = (np.concatenate(columns) for columns in zip(*(stream[2:] for stream in streams)))
-    order = np.argsort(starts, kind="stable")
-    starts, reached = starts[order], np.maximum.accumulate(ends[order])
+    starts, ends = in_order(streams)
+    reached = np.maximum.accumulate(ends)
     cuts = [0]
     for last, first in _turns(main, host, kinds):
         # What runs between these two may belong to either call, so the cut is at the longest pause.

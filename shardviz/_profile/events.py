@@ -27,6 +27,10 @@ class _Span:
     end: float
     is_beside: bool
 
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
 
 def events_of(
     host: HostTrace, device: int, window: tuple[float, float], program: int | None, kinds: OpKinds
@@ -71,14 +75,7 @@ def events_of(
             span.start, span.end, span.is_beside = start, end, True
     exposed = _exposed(spans)
     return [
-        Event(
-            s.name,
-            device,
-            s.start,
-            s.end - s.start,
-            kinds.is_collective(s.name),
-            s.end - s.start - exposed[s],
-        )
+        Event(s.name, device, s.start, s.seconds, kinds.is_collective(s.name), s.seconds - exposed[s])
         for s in sorted(spans, key=lambda span: span.start)
     ]
 
@@ -112,5 +109,5 @@ def _exposed(spans: list[_Span]) -> dict[_Span, float]:
             first, last = taken.pop()
             start, earlier = min(start, first), earlier + last - first
         taken.append((start, end))
-        exposed[span] = min(max(0.0, end - start - earlier), span.end - span.start)
+        exposed[span] = min(max(0.0, end - start - earlier), span.seconds)
     return exposed

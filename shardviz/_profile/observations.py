@@ -5,7 +5,7 @@ from .._model.source import file_label
 from .._words import code_list, counted, duration, listed
 from .op_kinds import KERNEL
 from .pairing import Measurement
-from .profile import Profile, RunFacts
+from .profile import RunFacts
 
 # Idle time and differences below this share of the call are not worth a sentence.
 _WORTH_SAYING = 0.05
@@ -18,11 +18,8 @@ def headline(measured: Measurement) -> str:
     calls = profile.run.calls if profile.run else []
     spread = f"{duration(min(calls))} to {duration(max(calls))}" if len(calls) > 1 else ""
     basis = f"the median of {counted(len(calls), 'call')}, {spread}" if spread else "one call"
-    predicted = (
-        f", against {estimate.time_text} predicted"
-        if measured.is_of_its_hardware and estimate.seconds
-        else ""
-    )
+    is_predicted = measured.is_of_its_hardware and estimate.seconds
+    predicted = f", against {estimate.time_text} predicted" if is_predicted else ""
     return f"{duration(profile.seconds)} ({basis}){predicted}"
 
 
@@ -81,7 +78,13 @@ def _slower(run: RunFacts) -> list[str]:
 
 def caveats(measured: Measurement) -> list[str]:
     """What the measured times lack."""
-    profile, run, said = measured.profile, measured.profile.run, graph_caveat(measured.profile)
+    profile, run, said = measured.profile, measured.profile.run, []
+    if profile.has_graph_kernels:
+        hidden = sum(time.exposed for time in profile.ops if time.name.startswith(KERNEL))
+        said.append(
+            f"Kernels that take {duration(hidden)} ran inside CUDA graphs, which hide their ops and lines. To see "
+            "those, record with `XLA_FLAGS=--xla_gpu_enable_command_buffer=`, which leaves longer gaps between kernels."
+        )
     if run and run.platform == "cpu":
         said.append("The profile is of CPU devices. Its times say nothing of an accelerator or a network.")
     elif run and not run.hardware and not measured.is_of_its_hardware:
@@ -111,13 +114,3 @@ def caveats(measured: Measurement) -> list[str]:
             f"The ops' times are of a sample of {len(profile.devices)} devices, with any that are slow."
         )
     return said
-
-
-def graph_caveat(profile: Profile) -> list[str]:
-    """Says what CUDA graphs hide, if they hide anything."""
-    hidden = sum(time.exposed for time in profile.ops if time.name.startswith(KERNEL))
-    said = (
-        f"Kernels that take {duration(hidden)} ran inside CUDA graphs, which hide their ops and lines. To see those, "
-        "record with `XLA_FLAGS=--xla_gpu_enable_command_buffer=`, which leaves longer gaps between kernels."
-    )
-    return [said] * profile.has_graph_kernels

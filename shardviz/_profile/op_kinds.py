@@ -64,6 +64,10 @@ class OpKinds:
         roles = {part.role for part in parts_of(op)}
         return bool(roles & (COLLECTIVES | {"send", "recv"})) and not roles & MATMULS
 
+    def computes(self, name: str) -> bool:
+        """Whether its events are the device's own work, and not a wait or the span of other ops."""
+        return not (self.encloses(name) or self.is_collective(name) or self.started_by(name))
+
     @remembered
     def started_by(self, name: str) -> str | None:
         """For the end of an asynchronous op, the name of its start."""

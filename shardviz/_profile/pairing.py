@@ -27,8 +27,8 @@ from .op_kinds import parts_of, representative
 from .profile import OpTime, Profile
 
 T = TypeVar("T")
-# One tensor of one of the report's collectives.
-_Tensor = tuple[Collective, int]
+# One tensor of one of the report's collectives, by the transfer that it stands for.
+_Tensor = tuple[Collective, Transfer | None]
 
 
 class LineTime(NamedTuple):
@@ -93,11 +93,9 @@ class Measurement:
 
     def laid_on(self, analysis: Analysis) -> "Measurement":
         """The same profile, on the same program with other figures for the hardware."""
-        if self.own is self.analysis:
-            return Measurement(self.profile, analysis, analysis)
-        return Measurement(
-            self.profile, Analysis(self.own.stages.priced_for(analysis.stages.hardware)), analysis
-        )
+        is_own = self.own is self.analysis
+        own = analysis if is_own else Analysis(self.own.stages.priced_for(analysis.stages.hardware))
+        return Measurement(self.profile, own, analysis)
 
     @once
     def prices(self) -> Prices | None:
@@ -156,21 +154,18 @@ class Measurement:
         cost = Cost(compute=time.exposed, working=time.exposed)
         if time.collective:
             cost = Cost(communication=time.seconds, exposed=time.exposed, sending=time.exposed)
-        tensors = [
-            (collective, part) for collective in self._collectives_in(time) for part in collective._parts
-        ]
+        tensors = [(own, part) for own in self._collectives_in(time) for part in own._parts]
         sizes = [part.type.bytes() or 1 for _, part in tensors]
         left = 1.0
         for (collective, part), size in zip(tensors, sizes):
             share = size / sum(sizes)
             self.by_own_collective[collective].add(cost, share)
             found = self._same_tensors(collective, part)
-            for ours, position in found:
+            for ours, transfer in found:
                 self.targets.setdefault(time.name, ours)
-                self._add_tensor(ours, ours._parts[position].transfer, cost, share / len(found))
+                self._add_tensor(ours, transfer, cost, share / len(found))
             left -= share * bool(found)
-            transfers = (ours._parts[position].transfer for ours, position in found)
-            self._note_sharing([transfer.local for transfer in transfers if transfer], time.exposed * share)
+            self._note_sharing([transfer.local for _, transfer in found if transfer], time.exposed * share)
         if left > 1e-9:
             ops = self._same_ops(time.op) if time.op else []
             if ops:
@@ -194,24 +189,23 @@ class Measurement:
         self.by_collective[collective].add(cost, share)
         if transfer:
             self.by_transfer[transfer].add(cost, share)
-        self.by_op[step.origin(transfer.local if transfer else collective._op) if step else None].add(
-            cost, share
-        )
+        origin = step.origin(transfer.local if transfer else collective._op) if step else None
+        self.by_op[origin].add(cost, share)
 
     @once
     def _tensors(self) -> dict[Hashable, list[_Tensor]]:
         """The report's tensors under each of their keys."""
         found: dict[Hashable, list[_Tensor]] = defaultdict(list)
         for collective in self.analysis.collectives:
-            for position, part in enumerate(collective._parts):
+            for part in collective._parts:
                 for key in _tensor_keys(collective, part):
-                    found[key].append((collective, position))
+                    found[key].append((collective, part.transfer))
         return found
 
     def _same_tensors(self, collective: Collective, part: Part) -> list[_Tensor]:
         """The report's tensors that are most like one of the profile's. Those of like layers cannot be told apart."""
         if self.own is self.analysis:
-            return [(collective, 0)]
+            return [(collective, collective._parts[0].transfer)]
         return next(filter(None, map(self._tensors.get, _tensor_keys(collective, part))), [])
 
     @once

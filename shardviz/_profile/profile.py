@@ -170,9 +170,8 @@ class Profile:
         """
         totals: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for event in self.events:
-            totals[event.device][event.collective] += event.seconds - (
-                0 if event.collective else event.hidden
-            )
+            hidden = 0 if event.collective else event.hidden
+            totals[event.device][event.collective] += event.seconds - hidden
         return {device: DeviceTime(*totals[device]) for device in sorted(totals)}
 
     @cached_property

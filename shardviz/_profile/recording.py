@@ -23,7 +23,7 @@ from .._parse.xplane import FILE_START, HostTrace, read_xplane
 from .._words import counted, listed
 from .._xla import tasks
 from .._xla.worker import COMPILER
-from .calls import Window, calls_of, own_events
+from .calls import Window, calls_of, in_order, own_events
 from .events import covered, events_of
 from .op_kinds import OpKinds
 from .profile import Event, Profile, RunFacts
@@ -165,19 +165,10 @@ class Recording:
         stride = 1 + max(number for host in self.hosts for number in host.devices)
         for position, host in enumerate(self.hosts):
             # A GPU's process numbers the programs as it compiles them.
-            namesakes = (
-                id for id, _ in _seconds_by_program(host).items() if host.names.get(id) == program.name
-            )
-            id = (
-                program.id
-                if not position or host.names.get(program.id) == program.name
-                else next(namesakes, -1)
-            )
-            names = [kinds.name(label) for label in host.labels]
-            computes = np.array(
-                [not (kinds.encloses(n) or kinds.is_collective(n) or kinds.started_by(n)) for n in names],
-                bool,
-            )
+            id = program.id
+            if position and host.names.get(id) != program.name:
+                id = next((n for n in _seconds_by_program(host) if host.names.get(n) == program.name), -1)
+            computes = np.array([kinds.computes(kinds.name(label)) for label in host.labels], bool)
             for number in sorted(host.devices):
                 if windows := calls_of(host, number, id, kinds):
                     windows = windows[1:] or windows
@@ -226,9 +217,7 @@ def _busy(
     tracks = [own_events(track, counts) for track in host.devices[device] if track.kind == "ops"]
     if not tracks:
         return np.zeros(len(windows))
-    starts, ends = np.concatenate([t.starts for t in tracks]), np.concatenate([t.ends for t in tracks])
-    order = np.argsort(starts, kind="stable")
-    edges = covered(starts[order], ends[order], np.ravel(windows))
+    edges = covered(*in_order(tracks), np.ravel(windows))
     return edges[1::2] - edges[::2]
 
 

@@ -12,15 +12,20 @@ from .._words import byte_size, counted, duration, listed
 from .._xla.jax_objects import array_type, read_jax_sharding
 from .arrays import HeldArray
 from .programs import JobProgram
-from .recording import Move, Recorder, place
+from .recording import ArrayMove, Recorder, place
 
 # A whole model is worth a finding from this share of the step's own peak, which it would otherwise stay under.
 _WHOLE_SHARE = 1 / 4
 # One way over PCIe 5, which is the best that a host's link does.
 _HOST_BYTES_A_SECOND = 50e9
+# The kind and the title, by whether only one device has the arrays.
+_MADE_WHOLE = {
+    True: ("made-on-one-device", "The model is made whole on one device"),
+    False: ("replicated-before-split", "The model is replicated before it is split"),
+}
 
 
-def _finding(
+def job_finding(
     kind: str,
     severity: str,
     words: Sequence[str],
@@ -28,7 +33,7 @@ def _finding(
     cost: int,
     values: Iterable[str] = (),
 ) -> Finding:
-    """`words` are the title, the message and the advice."""
+    """A finding of a job as a whole. `words` are the title, the message and the advice."""
     title, message, advice = words
     sources = tuple(dict.fromkeys(filter(None, lines)))[:4]
     return Finding(kind, severity, title, message, advice, sources, tuple(values), cost)
@@ -50,6 +55,7 @@ class JobChecks:
         self._peak, self._capacity = main.report.memory.peak or 0, main.report.memory.capacity
         self._calls = [moment for moment in record.moments if moment.program in self._step.programs]
         self._first_call = self._calls[0].time if self._calls else record.arrays.time
+        self._moves_between_calls = list(filter(self._is_between_calls, record.moves))
 
     def findings(self) -> list[Finding]:
         """All of them, in no order."""
@@ -92,14 +98,9 @@ class JobChecks:
             if not (severity := self._by_memory(size, _WHOLE_SHARE)):
                 continue
             lines, split = _lines_by_size(together), moves[max(together, key=lambda held: held.bytes)]
-            title = (
-                "The model is made whole on one device"
-                if is_alone
-                else "The model is replicated before it is split"
-            )
-            room = (
-                f", where {byte_size(self._capacity)} fit" if self._capacity and size > self._capacity else ""
-            )
+            kind, title = _MADE_WHOLE[is_alone]
+            is_over = self._capacity and size > self._capacity
+            room = f", where {byte_size(self._capacity)} fit" if is_over else ""
             message = (
                 f"{'One device' if is_alone else 'Every device'} holds {byte_size(size)} in "
                 f"{counted(len(together), 'whole array')}{room}. That is made{place(lines[0])}, and split only"
@@ -107,8 +108,7 @@ class JobChecks:
                 f"The step's own peak is {byte_size(self._peak or None)}."
             )
             advice = "Make them split from the start: `jax.jit(init, out_shardings=shardings)`."
-            kind = "made-on-one-device" if is_alone else "replicated-before-split"
-            yield _finding(kind, severity, (title, message, advice), [*lines[:2], split.source], size)
+            yield job_finding(kind, severity, (title, message, advice), [*lines[:2], split.source], size)
 
     def _compiled_again(self) -> Iterator[Finding]:
         """The step has more than one program."""
@@ -128,9 +128,9 @@ class JobChecks:
         times = f"{len(programs)} times in {self._step.calls} calls"
         message = f"`{self._step.name}` was compiled {times}. The second time, {said}."
         words = "The step is compiled again", message, advice
-        yield _finding("compiled-again", "problem", words, [programs[1].source], 0, differences)
+        yield job_finding("compiled-again", "problem", words, [programs[1].source], 0, differences)
 
-    def _is_between_calls(self, move: Move) -> bool:
+    def _is_between_calls(self, move: ArrayMove) -> bool:
         """Whether a move is of something that the step has returned or taken, and happens while the loop runs."""
         is_the_step_s = move.old.maker is self._step or any(user is self._step for user, _ in move.old.uses)
         return move.is_plain and move.time > self._first_call and is_the_step_s and not move.old.is_upload
@@ -144,13 +144,9 @@ class JobChecks:
 
     def _resharded(self) -> Iterator[Finding]:
         """The step's arrays are laid out anew between its calls."""
-        moves = [
-            move for move in self._record.moves if self._is_between_calls(move) and not move.crosses_host
-        ]
-        size, hardware = (
-            self._in_one_step((move.time, move.bytes) for move in moves),
-            self._main.report.hardware,
-        )
+        moves = [move for move in self._moves_between_calls if not move.crosses_host]
+        size = self._in_one_step((move.time, move.bytes) for move in moves)
+        hardware = self._main.report.hardware
         severity, cost = self._by_time(size / hardware.link_bandwidth if hardware else 0)
         if size < MiB or not severity:
             return
@@ -164,7 +160,7 @@ class JobChecks:
             "Use `out_shardings` to return each array as the next call takes it, and place the others once."
         )
         words = "Arrays are resharded between calls", message, advice
-        yield _finding(
+        yield job_finding(
             "reshard-between-calls", severity, words, [most.source, *(m.source for m in moves)], size
         )
 
@@ -172,9 +168,7 @@ class JobChecks:
         """The step's results are copied to the host, by NumPy or to its pinned memory."""
         record = self._record
         reads = [(r.array, r.source, r.time) for r in record.readings if r.array.maker is self._step]
-        offloads = [
-            (m.old, m.source, m.time) for m in record.moves if self._is_between_calls(m) and m.crosses_host
-        ]
+        offloads = [(m.old, m.source, m.time) for m in self._moves_between_calls if m.crosses_host]
         trips = [trip for trip in (*reads, *offloads) if trip[0].whole_bytes >= MiB]
         size = self._in_one_step((time, held.bytes) for held, _, time in dict.fromkeys(trips))
         severity, cost = self._by_time(size / _HOST_BYTES_A_SECOND)
@@ -195,7 +189,7 @@ class JobChecks:
         advice = "Keep the arrays on their devices: change them with `jax.numpy`, and read only small summaries of them."
         # One way only may be a checkpoint, which most steps do not save.
         words = "Arrays go through the host between calls", message, advice
-        yield _finding("trip-through-host", severity if returns else "note", words, [source], size)
+        yield job_finding("trip-through-host", severity if returns else "note", words, [source], size)
 
     def _kept_twice(self) -> Iterator[Finding]:
         """Earlier states of the step, or copies of one, stay alive, and nothing uses them any more."""
@@ -219,7 +213,7 @@ class JobChecks:
                 f"held {byte_size(size)} on a device. The most was made{place(lines[0])}."
             )
             advice = "Drop the name that still refers to them, with `del`, or let the step donate them."
-            yield _finding(
+            yield job_finding(
                 "state-kept-twice", severity, ("State is kept twice", message, advice), lines, size
             )
 

@@ -14,10 +14,10 @@ from .._model.source import is_installed
 # The packages whose objects hold no model, and lead to the whole process.
 _UNSEARCHED = {"jax", "jaxlib", "shardviz", "IPython", "ipykernel", "ipywidgets", "logging", "threading"}
 # One thing that an object refers to, and a way to make it refer to that again.
-Entry = tuple[Any, Callable[[], object] | None]
+_Reference = tuple[Any, Callable[[], object] | None]
 
 
-def _entries(holder: Any) -> Iterator[Entry]:
+def _entries(holder: Any) -> Iterator[_Reference]:
     """What an object refers to."""
     kind = type(holder)
     if issubclass(kind, dict):
@@ -42,7 +42,7 @@ def _entries(holder: Any) -> Iterator[Entry]:
         yield from _attributes(holder)
 
 
-def _attributes(holder: Any) -> Iterator[Entry]:
+def _attributes(holder: Any) -> Iterator[_Reference]:
     """An object's attributes and slots, without running any of its code."""
     with suppress(AttributeError):
         yield object.__getattribute__(holder, "__dict__"), None

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from .._analysis.cost.memory import Memory
 from .._analysis.rules import Finding
-from .._compile.hardware import Hardware
 from .._lazy import once
 from .._model import Source
 from .._report.core import ReportCore
 from .._words import byte_size
-from .findings import JobChecks
+from .findings import JobChecks, job_finding
 from .programs import JobProgram
 from .recording import Moment, Recorder, place
 
@@ -45,9 +44,7 @@ class DryJob:
     def __init__(self, name: str, record: Recorder, error: str | None, notes: Sequence[str]) -> None:
         self.name, self.error, self._record, self._notes = name, error, record, notes
         self.programs = list(record.programs.values())
-        self.hardware: Hardware | None = (
-            self.programs[-1].report.hardware if self.programs else record.hardware
-        )
+        self.hardware = self.programs[-1].report.hardware if self.programs else record.hardware
 
     @once
     def main(self) -> JobProgram | None:
@@ -135,13 +132,8 @@ class DryJob:
                 )
             message = f"On one device {when}. It has {byte_size(capacity)} that a program can use."
             advice = "Delete the arrays that are no longer needed by then, or make them split."
-            sources = (fullest.source,) if fullest.source else ()
-            title = "The job does not fit in memory"
-            found.append(
-                Finding(
-                    "does-not-fit", "problem", title, message, advice, sources, (), fullest.peak - capacity
-                )
-            )
+            words, excess = ("The job does not fit in memory", message, advice), fullest.peak - capacity
+            found.append(job_finding("does-not-fit", "problem", words, [fullest.source], excess))
         return sorted(found, key=lambda finding: finding.severity != "problem")
 
     @once
@@ -152,13 +144,10 @@ class DryJob:
         """
         found: dict[object, tuple[Finding, JobProgram]] = {}
         for program in sorted(self.programs, key=lambda program: program is not self.main):
+            only_starts = program is not self.main and not program.function.is_step
             for finding in program.report.findings:
-                is_paid_once = (
-                    program is not self.main and not program.function.is_step and _costs_only_time(finding)
-                )
-                rated = (
-                    replace(finding, severity="note") if is_paid_once and not _is_slow(program) else finding
-                )
+                is_cheap = only_starts and _costs_only_time(finding) and not _is_slow(program)
+                rated = replace(finding, severity="note") if is_cheap else finding
                 found.setdefault((finding.kind, finding.sources, finding.values), (rated, program))
         return dict(found.values())
 

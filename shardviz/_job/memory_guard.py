@@ -36,12 +36,8 @@ def guarding_memory(devices: int, end: Callable[[BaseException], object]) -> Ite
         while not done.wait(_CHECK_SECONDS):
             if (grown := (own_bytes("VmRSS") or 0) - before) > _SHARE * free:
                 line = script_line(traceback.walk_stack(sys._current_frames()[script]))
-                end(
-                    out_of_memory(
-                        place(line),
-                        f"It had taken {byte_size(grown)} of the {byte_size(free)} that were free.",
-                    )
-                )
+                taken = f"It had taken {byte_size(grown)} of the {byte_size(free)} that were free."
+                end(out_of_memory(place(line), taken))
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(script), ctypes.py_object(MemoryError)
                 )

@@ -94,14 +94,9 @@ class JobProgram:
             )
         dims = []
         for dim, size in zip(value.sharding.dims, value.shape or ()):
-            kept = 0
-            while (
-                kept < len(dim.axes)
-                and dim.axes[kept].whole
-                and (size or 0) % ways(dim.axes[: kept + 1]) == 0
-            ):
-                kept += 1
-            dims.append(Dim(dim.axes[:kept]))
+            starts = (dim.axes[:count] for count in range(len(dim.axes), -1, -1))
+            whole = (axes for axes in starts if all(axis.whole for axis in axes))
+            dims.append(Dim(next(axes for axes in whole if (size or 0) % ways(axes) == 0)))
         while dims and not dims[-1].axes:
             dims.pop()
         return self._live.jax_sharding(replace(value.sharding, dims=tuple(dims)))
@@ -139,9 +134,8 @@ class JobProgram:
         old, new = (
             dict(zip(p._names, zip(p.call.args, p.call.shardings, p.call.layouts))) for p in (earlier, self)
         )
-        found = {name: "is new" for name in new if name not in old} | {
-            name: "is gone" for name in old if name not in new
-        }
+        found = {name: "is new" for name in new if name not in old}
+        found |= {name: "is gone" for name in old if name not in new}
         for name in (name for name in new if name in old):
             before, after = (_described(*side[name]) for side in (old, new))
             changed = next((key for key in before if before[key][0] != after[key][0]), None)
@@ -159,15 +153,12 @@ def _described(kind: Any, sharding: Any, layout: Hashable) -> dict[str, tuple[Ha
     placed = "not yet sharded"
     if sharding:
         read = read_jax_sharding(sharding, rank=len(aval.shape))
-        placed = f"sharded as {read} on {read.mesh}" + " in the host's memory" * (
-            "host" in str(sharding.memory_kind)
-        )
+        memory = " in the host's memory" * ("host" in str(sharding.memory_kind))
+        placed = f"sharded as {read} on {read.mesh}{memory}"
+    weakness = "weakly typed, as Python's are" if aval.weak_type else "strongly typed"
     return {
         "type": (array_type(aval), str(array_type(aval))),
-        "weakness": (
-            aval.weak_type,
-            "weakly typed, as Python's are" if aval.weak_type else "strongly typed",
-        ),
+        "weakness": (aval.weak_type, weakness),
         "sharding": (layout, placed),
         "mesh": (aval.sharding.mesh, f"made on a mesh with the axes {aval.sharding.mesh.axis_names}"),
     }

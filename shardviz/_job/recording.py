@@ -45,7 +45,7 @@ class Moment:
     others: list[HeldArray] = field(default_factory=list)
 
 
-class Move(NamedTuple):
+class ArrayMove(NamedTuple):
     """An array that is made of another of the same shape, and is placed otherwise."""
 
     old: HeldArray
@@ -108,7 +108,7 @@ class Recorder:
         self.programs: dict[Hashable, JobProgram] = {}
         self.functions: dict[Hashable, JobFunction] = {}
         self.moments: list[Moment] = []
-        self.moves: list[Move] = []
+        self.moves: list[ArrayMove] = []
         self.readings: list[Reading] = []
         # The arguments of programs that came from the host, each with the function and the time.
         self.uploads: list[tuple[Any, JobFunction, int]] = []
@@ -173,15 +173,13 @@ class Recorder:
                 continue
             held.uses.append((program.function, arrays.time))
             if wanted and not wanted.is_equivalent_to(held.sharding, len(held.shape)):
-                self.moves.append(Move(held, wanted, source, arrays.time))
+                self.moves.append(ArrayMove(held, wanted, source, arrays.time))
             elif held.sharding.num_devices == len(devices):
                 in_place.append(held)
         rest, kept = arrays.bytes - arrays.bytes_of(in_place), set(in_place)
         others = [held for held in arrays if held not in kept and not held.is_on_host]
-        moment = Moment(
-            source, arrays.time, int(rest.max()), int(rest[devices].max(initial=0)), program, others=others
-        )
-        self.moments.append(moment)
+        most, beside = int(rest.max()), int(rest[devices].max(initial=0))
+        self.moments.append(Moment(source, arrays.time, most, beside, program, others))
 
     def made(self, results: Sequence[Any], given: Sequence[Any], call: Dispatch | None) -> None:
         """Follows the new arrays."""
@@ -190,18 +188,12 @@ class Recorder:
             arrays.time += 1
             if program and program.calls == 1:
                 self.ending.has_met_a_new_program()
-            new = [
-                result
-                for result in results
-                if isinstance(result, jax.Array) and result.ndim and not arrays.get(result)
-            ]
+            new = [one for one in results if isinstance(one, jax.Array) and one.ndim and not arrays.get(one)]
             if not new:
                 return
             source, sources = script_line(), list(filter(None, map(arrays.get, given)))
-            is_plain, by_shape = (
-                call is None or call.traits.only_moves,
-                grouped(sources, lambda held: held.shape),
-            )
+            is_plain = call is None or call.traits.only_moves
+            by_shape = grouped(sources, lambda held: held.shape)
             lineage = frozenset([program.function] if program else ()).union(
                 *(s.content.lineage for s in sources)
             )
@@ -217,7 +209,7 @@ class Recorder:
                 held.maker = program.function if program and not is_plain else old and old.maker
                 held.is_upload = call is None and (not sources or bool(old and old.is_upload))
                 if old and not old.sharding.is_equivalent_to(held.sharding, result.ndim):
-                    self.moves.append(Move(old, held.sharding, source, arrays.time, is_plain))
+                    self.moves.append(ArrayMove(old, held.sharding, source, arrays.time, is_plain))
             if not program:
                 self._note_between_calls(source)
 

@@ -25,11 +25,8 @@ def main_sentence(job: DryJob) -> str:
     if job.main is None:
         return ""
     function = job.main.function
-    calls = (
-        f"was called {counted(function.calls, 'time')}"
-        if function.calls
-        else "was compiled, and never called"
-    )
+    times = counted(function.calls, "time")
+    calls = f"was called {times}" if function.calls else "was compiled, and never called"
     if function.is_step and function.calls > 1:
         return f"`{function.name}` is taken for the step. It {calls}."
     return f"No function was called in a loop as a step is. `{function.name}` is shown first. It {calls}."
@@ -74,16 +71,9 @@ def job_text(job: DryJob) -> str:
         lines.append("No findings.")
     said = job.main.report.warnings if job.main else []
     lines += [f"Warning: {warning}" for warning in job.warnings if warning not in said]
-    return "\n".join(
-        [
-            *lines,
-            *(
-                ["", as_text(job.main.report).replace("\nNo findings.", "\nNo findings in this program.")]
-                if job.main
-                else []
-            ),
-        ]
-    )
+    if job.main:
+        lines += ["", as_text(job.main.report).replace("\nNo findings.", "\nNo findings in this program.")]
+    return "\n".join(lines)
 
 
 def job_dict(job: DryJob) -> dict[str, Any]:

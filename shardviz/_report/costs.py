@@ -78,11 +78,8 @@ class Costs:
             return total if frees_memory or (total > 0 and min(growth.values()) < -NOTICEABLE) else -math.inf
         total = -sum(growth.values())
         bearable = all(g <= BEARABLE or (name == "peak" and g < total) for name, g in growth.items())
-        return (
-            total
-            if frees_memory or (bearable and min(growth.values(), default=0) < -NOTICEABLE)
-            else -math.inf
-        )
+        is_better = bearable and min(growth.values(), default=0) < -NOTICEABLE
+        return total if frees_memory or is_better else -math.inf
 
     def scaled(self, before: "Costs", after: "Costs") -> "Costs":
         """These costs after a change that takes a model with fewer layers, and all the arguments, from one to the other."""
@@ -94,16 +91,8 @@ class Costs:
         own, old, new = ((costs.peak or 0) - (costs.input_bytes or 0) for costs in (self, before, after))
         peak = (after.input_bytes or 0) + round(own * new / old if old > 0 else own) if self.peak else None
         fits = self.fits and (peak <= self.hardware.usable_memory if peak and self.hardware else None)
-        return Costs(
-            grown("seconds"),
-            peak,
-            fits,
-            grown("wire_bytes"),
-            grown("flops"),
-            after.input_bytes,
-            None,
-            self.hardware,
-        )
+        seconds, wire_bytes, flops = map(grown, ("seconds", "wire_bytes", "flops"))
+        return Costs(seconds, peak, fits, wire_bytes, flops, after.input_bytes, None, self.hardware)
 
     def is_as_good_as(self, other: "Costs") -> bool:
         """Whether taking this for the other loses no time to speak of, and only memory that can be spared."""

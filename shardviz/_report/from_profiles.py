@@ -40,9 +40,8 @@ def open_profile(path: Path, module: Choice, simulated: Hardware | None) -> Meas
     """A profile by itself, on the hardware that it ran on. The simulated one stands for a chip that has no preset."""
     recording = Recording(path)
     program = profiled_program(recording, module)
-    analysis = Analysis(
-        Stages(program, hardware=hardware_for(recording, simulated), missing=[_ONLY_A_PROFILE])
-    )
+    hardware = hardware_for(recording, simulated)
+    analysis = Analysis(Stages(program, hardware=hardware, missing=[_ONLY_A_PROFILE]))
     return Measurement(recording.profile(_chosen(recording, module), program), analysis, analysis)
 
 

@@ -13,8 +13,6 @@ from .._words import listed
 from .._xla import disguise, questions
 from .._xla.questions import Question
 
-_MOST_LINES = 3
-
 
 def disguise_for(hardware: Hardware | None) -> Cluster | None:
     """What the devices should answer as while a program is traced for this hardware. Only CPUs can be disguised."""
@@ -76,10 +74,9 @@ def misheard_warnings(inside: list[Question], hardware: Hardware | None, can_tra
 
 def _warning(asked: list[Question], meant: str, cure: str) -> str:
     """Says that these lines were told of other devices than those that are meant."""
-    lines = list(dict.fromkeys(f"{file_label(q.source.file)}:{q.source.line}" for q in asked))
-    more = [f"{len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    lines = listed(f"{file_label(q.source.file)}:{q.source.line}" for q in asked)
     told = asked[0].heard.hardware if asked[0].heard else f"the {jax.default_backend().upper()}"
     return (
-        f"The code asked what its devices are, at {listed([*lines[:_MOST_LINES], *more])}, and was told of {told}. "
+        f"The code asked what its devices are, at {lines}, and was told of {told}. "
         f"If it went by that, this is not the program that {meant} would run. {cure}"
     )

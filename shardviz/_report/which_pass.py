@@ -23,11 +23,6 @@ class WhichPass(NamedTuple):
     text: str
 
 
-def pass_of_version(steps: Sequence[Step], version: Version, op: Op) -> WhichPass:
-    """For an op of one version of a timeline, which may be that of the user's own pipeline."""
-    return _pass_of(steps, version, op, version.program)
-
-
 def pass_of_collective(report: ReportCore, collective: Collective) -> WhichPass:
     """For a collective of the compiled program, in `report.steps`."""
     stages, steps = report.stages, report.steps
@@ -35,7 +30,7 @@ def pass_of_collective(report: ReportCore, collective: Collective) -> WhichPass:
     recorded = [s for s in steps if s.stage == "xla" and (stages.compiled or s.name == "spmd-partitioning")]
     if not holder or not recorded:
         return WhichPass(0, _UNKNOWN)
-    return _pass_of(steps, recorded[-1]._after, collective._op, holder)
+    return pass_of_version(steps, recorded[-1]._after, collective._op, holder)
 
 
 def pass_of_op(report: ReportCore, op: Op) -> WhichPass:
@@ -49,11 +44,14 @@ def pass_of_op(report: ReportCore, op: Op) -> WhichPass:
         or [step for step in steps if step.name == "after_propagation"]
         or [step for step in steps if step.name in ("shardy-xla", "sharding-propagation")]
     )
-    return _pass_of(steps, ending[-1]._after, op, program) if ending else WhichPass(0, _UNKNOWN)
+    return pass_of_version(steps, ending[-1]._after, op, program) if ending else WhichPass(0, _UNKNOWN)
 
 
-def _pass_of(steps: Sequence[Step], version: Version, op: Op, holder: Program) -> WhichPass:
-    """Answers for an op of `holder`, which is `version` or another reading of the same module."""
+def pass_of_version(
+    steps: Sequence[Step], version: Version, op: Op, holder: Program | None = None
+) -> WhichPass:
+    """For an op of one version of a timeline, or of `holder`, which is another reading of the same module."""
+    holder = holder or version.program
     is_collective = op.role in COLLECTIVES and holder.format == "hlo"
     there = counterpart(op, holder, version.program) if is_collective else None
     if there and (history := collective_history(steps, version, there.name)):

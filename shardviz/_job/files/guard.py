@@ -67,11 +67,8 @@ class FileGuard:
             head, tail = os.path.split(os.path.join(start, os.fsdecode(path)))
             # Writing follows a link, and removing or renaming one does not.
             follows = event in ("open", "os.truncate") and not head.startswith("/dev")
-            real = (
-                os.path.realpath(os.path.join(head, tail))
-                if follows
-                else os.path.join(os.path.realpath(head), tail)
-            )
+            real = os.path.join(os.path.realpath(head), tail)
+            real = os.path.realpath(real) if follows else real
             # A folder is opened only to make a file with no name in it.
             is_nameless = event == "open" and os.path.isdir(real)
             if not self.overlay.is_free(real) and not is_nameless:
@@ -81,17 +78,13 @@ class FileGuard:
     def _check_command(self, command: Any) -> None:
         """Raises unless the program is one of our workers, or is known to change nothing."""
         words = [command] if isinstance(command, str | bytes | os.PathLike) else list(command)
-        text = " ".join(
-            [
-                os.path.basename(os.fsdecode(words[0])) if len(words) > 1 else os.fsdecode(words[0]),
-                *map(os.fsdecode, words[1:]),
-            ]
+        program, *arguments = map(os.fsdecode, words)
+        text = " ".join([os.path.basename(program) if arguments else program, *arguments]).removeprefix(
+            "sh -c "
         )
-        text = text.removeprefix("sh -c ")
         callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
-        is_harmless = f"{text} ".startswith(tuple(f"{start} " for start in _HARMLESS)) and not set(
-            text
-        ) & set(";&|>`$\n")
+        is_known = f"{text} ".startswith(tuple(f"{start} " for start in _HARMLESS))
+        is_harmless = is_known and not set(text) & set(";&|>`$\n")
         if not is_harmless and "shardviz._xla.worker" not in callers:
             raise self.refuse(f"to run `{text[:80]}`")
 

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._analysis.cost.kernels import Kernel
 from .._analysis.cost.roofline import launch_seconds, roofline
 from .._analysis.cost.step import CONTENTION, StepCost
 from .._analysis.cost.wire import run_as, seconds_of
 from .._analysis.dataflow import grouped
 from .._compile.hardware import Hardware
+from .._model.roles import SLICES
 from .._parse.attributes.collectives import is_asynchronous
 from .._words import code_list
 from .events import covered
@@ -28,11 +30,16 @@ FIGURES = (
     "link_latency",
     "network_bandwidth",
     "network_latency",
+    "host_bandwidth",
+    "vector_flops",
 )
 # An op is a sample of a figure that decides this much of its time.
 _DECIDING = 0.6
-# A TPU ends a collective only when it needs the result. So the time of one that it hardly waited for is only a bound.
+# A TPU ends a collective or a copy only when it needs the result. So the time of one that it hardly waited for is a bound.
 _WAITED = 0.05
+# The time of a smaller copy to or from the host is mostly latency.
+_LEAST_HOST_BYTES = 2**20
+_COPYING = SLICES | {"copy", "dynamic-update-slice"}
 
 
 class Sample(NamedTuple):
@@ -63,7 +70,7 @@ def fitted(samples: Sequence[Sample], hardware: Hardware) -> Hardware:
         if figure and slower > 0:
             value = getattr(hardware, figure) * (slower if figure.endswith("latency") else 1 / slower)
             figures[figure] = float(f"{min(value, 1) if figure == 'efficiency' else value:.3g}")
-    kept = [figure for figure in (*FIGURES, "vector_flops", "host_bandwidth") if figure not in figures]
+    kept = [figure for figure in FIGURES if figure not in figures]
     found = f"A profile gave {code_list(sorted(figures), 8)}. " if figures else ""
     return Hardware(hardware, **figures).noted(f"{found}The run could not inform {code_list(kept, 8)}.")
 
@@ -72,15 +79,14 @@ def samples_of(profile: Profile, step: StepCost) -> Iterator[Sample]:
     """A sample for each op that both the profile and the estimate have."""
     assert step.network
     network, hardware = step.network, step.network.hardware
-    kernels = {
-        kernel.op: (kernel.load, runs) for body, runs in step.work.runs.items() for kernel in body.kernels
-    }
+    kernels = {kernel.op: (kernel, runs) for body, runs in step.work.runs.items() for kernel in body.kernels}
+    copies = {op: pair for op, pair in kernels.items() if _reaches_the_host(pair[0])}
     collectives = {collective._op: collective for collective in step.collectives}
     alone, quickest = _times_alone(profile, CONTENTION[hardware.platform])
     for time in profile.ops:
         parts = list(parts_of(time.op)) if time.op else []
+        is_bound = hardware.platform == "tpu" and time.exposed < _WAITED * time.seconds
         if time.collective and len(own := [collectives[part] for part in parts if part in collectives]) == 1:
-            is_bound = hardware.platform == "tpu" and time.exposed < _WAITED * time.seconds
             route = network.route(run_as(own[0]), own[0].groups)
             if not route.link or own[0].repeats is None or (is_bound and is_asynchronous(own[0]._op)):
                 continue
@@ -89,8 +95,15 @@ def samples_of(profile: Profile, step: StepCost) -> Iterator[Sample]:
             hops = latency - hardware.collective_launch * own[0]._runs
             terms = {f"{level}_bandwidth": sending, f"{level}_latency": hops}
             yield _sample(time.name, terms, latency + sending, quickest[time.name])
+        elif copy := next((copies[part] for part in parts if part in copies), None):
+            kernel, runs = copy
+            size, is_started = _copied_bytes(kernel), parts[0].kind.endswith("-start")
+            if size >= _LEAST_HOST_BYTES and not (is_bound and is_started):
+                seconds = runs * size / hardware.host_bandwidth
+                yield Sample(time.name, "host_bandwidth", seconds, seconds, time.seconds)
         elif not time.collective and time.op in kernels and not time.op.kind.endswith("-start"):
-            load, runs = kernels[time.op]
+            kernel, runs = kernels[time.op]
+            load = kernel.load
             arithmetic, memory = roofline(load, hardware)
             terms = {"efficiency": runs * arithmetic} if load.matmul_flops and arithmetic > memory else {}
             # An opaque kernel may compute for long, and a lookup's time depends on its indices.
@@ -102,6 +115,22 @@ def samples_of(profile: Profile, step: StepCost) -> Iterator[Sample]:
                 terms = {"memory_bandwidth": runs * memory}
             if predicted := runs * (max(arithmetic, memory) + launch_seconds(load, hardware)):
                 yield _sample(time.name, terms, predicted, alone[time.name])
+
+
+def _reaches_the_host(kernel: Kernel) -> bool:
+    """Whether a kernel reads or writes the host's memory."""
+    return any(array.on_host for array in (*kernel.reads, *kernel.results))
+
+
+def _copied_bytes(kernel: Kernel) -> int:
+    """What a copy or a slice moves between the host and the device. It is 0 for any other op, which may compute too."""
+    if kernel.op.kind.removesuffix("-start") not in _COPYING:
+        return 0
+    arrays = (*kernel.reads, *kernel.results)
+    on_host = max(array.bytes for array in arrays if array.on_host)
+    on_device = max((array.bytes for array in arrays if not array.on_host), default=0)
+    # The other side is the whole that the slice is a part of.
+    return min(on_host, on_device)
 
 
 def _sample(name: str, terms: dict[str, float], predicted: float, measured: float) -> Sample:

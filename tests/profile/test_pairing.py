@@ -180,6 +180,49 @@ def test_calibration_finds_the_figures_that_made_the_profile(tmp_path):
     assert small.seconds == pytest.approx(truth.seconds, rel=0.01)
 
 
+_ARRAY, _STACK = "f32[1024,1024]{1,0}", "f32[4,1024,1024]{2,1,0:S(5)}"
+_ON_HOST = "f32[1024,1024]{1,0:S(5)}"
+_HOST_COPIES = {
+    "sent": f"""move-start = ({_ON_HOST}, {_ARRAY}, u32[]) copy-start(x)
+  move-done = {_ON_HOST} copy-done(move-start)""",
+    "fetched": f"""move-start = ({_ARRAY}, {_ON_HOST}, u32[]) copy-start(kept)
+  move-done = {_ARRAY} copy-done(move-start)""",
+    "sliced": f"""move-start = (({_STACK}), f32[1,1024,1024], u32[]) slice-start(stack), slice={{[0:1], [0:1024], [0:1024]}}
+  move-done = f32[1,1024,1024] slice-done(move-start)""",
+}
+
+
+@pytest.mark.parametrize(
+    ("copy", "is_hidden"), [("sent", False), ("fetched", False), ("sliced", False), ("sent", True)]
+)
+def test_calibration_fits_the_copies_to_the_host_that_a_tpu_waits_for(tmp_path, copy, is_hidden):
+    """By arithmetic: 4 MiB in 1 ms. Behind a kernel, the copy may have ended at any time before it was needed."""
+    result = re.search(r"move-done = (\S+)", _HOST_COPIES[copy])[1]
+    module = f"""HloModule jit_offload, is_scheduled=true
+ENTRY main {{
+  x = {_ARRAY} parameter(0)
+  kept = {_ON_HOST} parameter(1)
+  stack = {_STACK} parameter(2)
+  work = {_ARRAY} tanh(x)
+  {_HOST_COPIES[copy]}
+  ROOT both = ({_ARRAY}, {result}) tuple(work, move-done)
+}}"""
+    ops = [("move-start", 0, 0.001), ("move-done", 0.001, 0.999), ("work", 1, 1)]
+    if is_hidden:
+        ops = [("move-start", 0, 0.001), ("work", 0.001, 1.998), ("move-done", 1.999, 0.001)]
+    lines = {
+        "XLA Modules": [XEvent("jit_offload(1)", 9 * call, 2) for call in range(3)],
+        "XLA Ops": [XEvent(name, 9 * call + at, length) for call in range(3) for name, at, length in ops],
+    }
+    path = tmp_path / "offload.xplane.pb"
+    path.write_bytes(programs(module) + plane("/device:TPU:0", lines, {"device_type_string": "TPU v5 Lite"}))
+    fitted = sv.explore(path).calibrated()
+    assert fitted.overrides.get("host_bandwidth") == (
+        None if is_hidden else pytest.approx(2**22 / 1e-3, 0.01)
+    )
+    assert ("`host_bandwidth`" in fitted.note.partition("could not inform")[2]) == is_hidden
+
+
 def _serial(folder, times, waited):
     order = ["all-gather-start.7", "all-gather-done.7", "dot.1", "fusion.2", "dot.3", "copy.4"]
     lengths = [0, waited, *(times[name][1] for name in order[2:])]

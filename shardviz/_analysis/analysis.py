@@ -2,6 +2,7 @@ from typing import Any, TypeVar
 
 from .._compile.stages import Stages
 from .._lazy import once
+from .._model import Value
 from .._parse.attributes.kernels import kernel_name
 from .._parse.attributes.operations import call_target
 from .collectives import Collective, find_collectives
@@ -27,7 +28,7 @@ from .counterparts import Counterparts
 from .dataflow import Flows
 from .phrases import Names
 from .propagation import Propagation
-from .provenance import Provenance
+from .provenance import Provenance, Why
 from .transfers import Transfer, find_transfers
 from .uses import Uses
 from .varying import Varying
@@ -71,6 +72,11 @@ class Analysis:
     @early
     def provenance(self) -> Provenance:
         return Provenance(self.program, self.propagation, self.names)
+
+    def why(self, value: Value) -> Why:
+        """Why a value is sharded as it is. In a shard_map, that waits for the partitioned module."""
+        is_mapped = value.sharding and value.sharding.manual
+        return self.provenance.why(value, self.varying.same_along(value) if is_mapped else ())
 
     @early
     def counterparts(self) -> Counterparts | None:

@@ -173,7 +173,7 @@ def rule_in_words(rule: FactorRule) -> str:
     clauses = [
         ("axes pass along {}", (in_operands & in_results) - special),
         ("{} is reduced, so an axis on it needs an all-reduce", rule.reduced),
-        ("{} must be whole on each device", rule.whole),
+        ("the op needs all of {}, so an axis on it takes a gather", rule.whole),
         ("elements move along {}", rule.permuted),
         ("{} is new in the result", in_results - in_operands - special),
     ]

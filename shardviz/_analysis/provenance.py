@@ -1,10 +1,10 @@
 """Why a value is sharded as it is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .._lazy import remembered
-from .._model import Op, Program, Source, Value
+from .._model import Axis, Op, Program, Source, Value
 from .._model.roles import CONSTRAINTS, FILLERS
 from .._parse.factor_rule import contracted_dimensions, factor_rule
 from .annotations import is_added, is_users_constraint
@@ -128,9 +128,10 @@ class Provenance:
         self._names = names
         self._outputs = set(program.outputs)
 
-    def why(self, value: Value) -> Why:
+    def why(self, value: Value, same: Sequence[Axis] = ()) -> Why:
+        """`same` has the axes of a shard_map along which all devices have the same value."""
         chains = [self.chain(value, axis) for axis in value.axis_names]
-        return Why(value, chains, "" if chains else self._why_whole(value))
+        return Why(value, chains, "" if chains else self._why_whole(value, same))
 
     def chain(self, value: Value, axis: str) -> Chain:
         spreads = self._propagation.path(value, axis) if self._propagation else []
@@ -203,13 +204,17 @@ class Provenance:
         )
         return f"{self._names.phrase(value)} as {value.sharding}" + (f" (from {origins})" if origins else "")
 
-    def _why_whole(self, value: Value) -> str:
+    def _why_whole(self, value: Value, same: Sequence[Axis]) -> str:
         """Why no axis splits the value, in a sentence."""
         sharding, inner = value.sharding, value.inner or value
         if sharding is None:
             return "It has no sharding here."
         if sharding.mesh.size == 1:
             return "It is on one device."
+        if same:
+            own = [axis for axis in sharding.manual if axis not in same]
+            others = f" Along {axis_list(own)} each device has its own." * bool(own)
+            return f"Inside shard_map it is the same on every device along {axis_list(same)}.{others}"
         if sharding.manual:
             return f"Inside shard_map each device has its own array along {axis_list(sharding.manual)}."
         if not value.shape:

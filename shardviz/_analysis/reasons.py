@@ -1,7 +1,7 @@
 """Why a collective is there, in one sentence."""
 
 from .._model import Op
-from .._model.roles import CONSTRAINTS
+from .._model.roles import CONSTRAINTS, SLICES
 from .._parse.factor_rule import contracted_dimensions
 from .conflicts import conflict_in, works_along
 from .counterparts import runs_on_one_device
@@ -36,7 +36,7 @@ def _reason(transfer: Transfer, names: Names) -> str:
     if transfer.is_reduction and transfer.producer:
         return _reduction(transfer.producer, axes)
     if value is None:
-        near = consumer or transfer.producer
+        near = transfer.near
         return f"the partitioner needs data {done} over {axes}" + (f" for {op_phrase(near)}" if near else "")
     what = names.phrase(value)
     if consumer and transfer.finishes_producer:
@@ -62,7 +62,7 @@ def _reduction(op: Op, axes: str) -> str:
     """Why the partial results of an op are combined."""
     if runs_on_one_device(op):
         return f"{op_phrase(op)} runs on one device, so its result is sent to all the others"
-    if op.role in ("gather", "dynamic-slice"):
+    if op.role in SLICES | {"gather"}:
         return (
             f"{op_phrase(op)} reads an array that is split over {axes}, so what each device finds is summed"
         )

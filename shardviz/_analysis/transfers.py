@@ -71,6 +71,11 @@ class Transfer:
         return self.kind == "all-reduce" and self.resliced is not None and scattered
 
     @property
+    def near(self) -> Op | None:
+        """The op that needs it, or else the one whose result it moves."""
+        return self.consumer or self.producer
+
+    @property
     def places(self) -> list[Op | None]:
         """The user's ops to name for it, the one that causes it first."""
         if self.is_reduction and not self.written:

@@ -9,8 +9,9 @@ from .conflicts import rule_of
 from .counterparts import GLUE, Counterparts, runs_on_one_device
 from .transfers import Transfer
 
-# A gathered array can run down a whole residual stream, so following every one to its end would be quadratic.
-_MOST_OPS_FOLLOWED = 2000
+# A gathered array can run down a whole residual stream, so following every one to its end would be quadratic. The
+# nearest uses are the ones that it was brought for.
+_MOST_USES, _MOST_OPS_FOLLOWED = 16, 2000
 CUT_SHORT = (
     f"What a collective brings was followed through {_MOST_OPS_FOLLOWED:,} elementwise ops and no further, so a "
     "finding about an op beyond those may be missing."
@@ -46,12 +47,14 @@ class Uses:
 
         Cheap ops are passed over: casting a gathered weight is part of gathering it.
         """
-        counterparts, uses = self._counterparts, []
+        counterparts, uses = self._counterparts, list[Use]()
         asked = (transfer.consumer,) if transfer.consumer and transfer.consumer.role in CONSTRAINTS else ()
         # Each value comes with the constraints so far, and whether each device has taken a part of it again.
         pending = [(result, tuple[Op, ...](asked), False) for result in transfer.local.results]
         seen: set[Op] = set()
         for value, before, is_part in pending:
+            if len(uses) >= _MOST_USES:
+                break
             if len(seen) > _MOST_OPS_FOLLOWED:
                 self.cut_short.add(transfer)
                 break

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._model import Op, Program, Region, Value
+from .._model import Axis, Op, Program, Region, Value
 from .._model.mesh import ways
 from .._model.roles import COLLECTIVES
 from .._parse.attributes.manual import input_axes, manual_axes
@@ -52,10 +52,16 @@ class Varying:
         """A test of whether a value is sure not to differ along the axis."""
         return lambda value: axis not in self[value].possible
 
+    def same_along(self, value: Value) -> tuple[Axis, ...]:
+        """The axes of a shard_map along which the value is sure to be the same on all devices, as after a `psum`."""
+        # One that was not followed, such as a value of another version, may differ along all.
+        manual = value.sharding.manual if value.sharding and value in self._found else ()
+        return tuple(axis for axis in manual if axis.name not in self[value].possible)
+
     def pieces(self, value: Value) -> int:
         """The number of different values that the devices of a shard_map may have for this one."""
         manual = value.sharding.manual if value.sharding else ()
-        return ways(axis for axis in manual if value not in self._found or axis.name in self[value].possible)
+        return ways(manual) // ways(self.same_along(value))
 
     def _add(self, value: Value, variation: Variation) -> bool:
         """Joins a variation to what is known of a value, and returns whether that was news."""

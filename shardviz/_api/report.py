@@ -205,7 +205,7 @@ class Report(HoldsCore, Displayed):
             `data` comes from the argument `x`.
               forward through the loop ...
         """
-        return self._core.analysis.provenance.why(self.program.find_value(value))
+        return self._core.analysis.why(self.program.find_value(value))
 
     def what_if(
         self, shardings: "Mapping[str, PartitionSpec | NamedSharding] | Mapping[Value, Sharding]"

@@ -254,6 +254,8 @@ class Stages:
 
     def _propagated(self) -> Program:
         """The program after propagation, from the best source that this compile has."""
+        # This is there first, and can be read while Shardy runs.
+        _ = self._before_shardy
         if self.lowering and self.shardy_never_ran:
             return self._propagated_by_shardy_alone(self.lowering.payload)
         if text := self.dumps(Stage.PROPAGATED).shardy.get("after_propagation"):

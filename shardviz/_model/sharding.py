@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import ShardvizError
+from .._lazy import remembered
 from .mesh import Axis, Mesh, ways
 
 Shape = Sequence[int | None]
@@ -104,6 +105,11 @@ class Sharding:
             >>> sv.parse_sharding(rows).shard_shape((64, 16))
             (8, 16)
         """
+        return self._shard_shape(tuple(shape))
+
+    @remembered
+    def _shard_shape(self, shape: Shape) -> tuple[int | None, ...]:
+        """The same. A program's thousands of values share a few shardings and shapes."""
         return tuple(size and -(-size // ways(self.axes_of(d))) for d, size in enumerate(shape))
 
     def divides(self, shape: Shape | None) -> bool:

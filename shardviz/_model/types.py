@@ -2,6 +2,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from typing import cast
 
 from .sharding import Sharding
 
@@ -76,7 +77,7 @@ class ArrayType:
         """On one device, or in all with no sharding. None if a size is unknown."""
         if self.shape is None or None in self.shape:
             return None
-        return math.prod(size or 0 for size in (sharding.shard_shape(self.shape) if sharding else self.shape))
+        return math.prod(cast(tuple[int, ...], sharding.shard_shape(self.shape) if sharding else self.shape))
 
     def bytes(self, sharding: Sharding | None = None) -> int | None:
         count, bits = self.elements(sharding), bits_of(self.dtype)

@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 import shardviz as sv
 from benchmarks import transformer
 from tests.cases.arrays import abstract, make_mesh
+from tests.internals import analysis_of
 from tests.programs import CASES, case, case_report, line_text, shuffled_mesh, transformer_report
 
 INSTRUCTION = re.compile(
@@ -119,3 +120,16 @@ def test_memory_is_what_jax_s_shards_take():
         assert entry.bytes == array.addressable_shards[0].data.nbytes
         assert entry.replication == 1 + max(shard.replica_id for shard in array.addressable_shards)
     assert report.memory.backend == "cpu"
+
+
+def test_taking_one_element_of_a_split_array_is_not_called_a_reduction():
+    report = sv.explore(lambda x: x[0, 0].astype(int), abstract(make_mesh(data=8), (64, 64), "data"))
+    assert report.collectives and not any("reduces" in c.reason for c in report.collectives)
+
+
+def test_a_transfer_is_not_followed_down_the_whole_residual_stream():
+    def most_uses(layers):
+        analysis = analysis_of(transformer_report(layers))
+        return max(len(analysis.uses.of(t)) for t in analysis.all_transfers if not t.is_reduction)
+
+    assert most_uses(8) < 1.5 * most_uses(4)

@@ -166,3 +166,9 @@ def test_on_explicit_axes_a_result_that_is_returned_at_once_has_no_out_shardings
     with jax.set_mesh(mesh):
         x = jax.ShapeDtypeStruct((64, 64), jnp.float32, sharding=jax.NamedSharding(mesh, P("data")))
         assert f"comes from {origin}" in sv.explore(function, x).why("result")["data"].headline
+
+
+def test_an_axis_that_passes_a_sorted_dimension_is_said_to_take_a_gather():
+    report = sv.explore(jnp.sort, abstract(make_mesh(data=8), (64, 64), None, "data"))
+    assert "the op needs all of j, so an axis on it takes a gather" in str(report.why("result"))
+    assert report.collectives

@@ -81,6 +81,8 @@ def test_a_value_in_a_shard_map_is_the_same_along_the_axes_that_were_summed():
         "Inside shard_map it is the same on every device along `model`. Along `data` each device has its own.",
     )
     assert said("multiply")[0] == "Every device has the same [4, 4] along data, model"
+    cosine = next(op for op in report.program.ops if op.role == "cosine")
+    assert report.why(cosine.results[0]).note == said("cosine")[1]
 
 
 OURS = '"f"("/lib/site-packages/flax/a.py":1:2 to :9)'

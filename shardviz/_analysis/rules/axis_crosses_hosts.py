@@ -23,7 +23,7 @@ def axis_crosses_hosts(facts: PartitionedFacts, explained: Container[object]) ->
     saved = seconds[slow] * (1 - 1 / speedup) - seconds[fast] * (speedup - 1)
     if mesh.shape[slow] <= bill.network.slice_size and saved > 0:
         transfers = sorted(along[slow], key=lambda transfer: -facts.traffic(transfer))
-        ops = [op for transfer in transfers if (op := transfer.consumer or transfer.producer)][:4]
+        ops = [op for transfer in transfers if (op := transfer.near)][:4]
         yield Suspicion(
             f"Collectives over `{slow}` move {COST} to each device by {routes[slow].link}, while those over "
             f"`{fast}` move {byte_size(facts.traffic(*along[fast]))} by {routes[fast].link}, which is {speedup:.0f} "

@@ -19,7 +19,7 @@ def costly_reshard(facts: PartitionedFacts, explained: Container[object]) -> Sus
     if facts.bill.share_of_step(unasked) < MUCH_OF_THE_STEP:
         return
     for transfer in (transfer for transfer in unasked if not _serves_an_annotation(facts, transfer)):
-        op = transfer.consumer or transfer.producer
+        op = transfer.near
         assert op and transfer.value
         lines, names = facts.provenance.blame(transfer.value, *op.results[:1])
         argument = facts.names.argument_behind(transfer.value)
@@ -44,7 +44,7 @@ def costly_reshard(facts: PartitionedFacts, explained: Container[object]) -> Sus
 
 def _is_unasked(facts: PartitionedFacts, transfer: Transfer) -> bool:
     """Whether the transfer changes a layout, with no annotation at either end that asks for it."""
-    op, value = transfer.consumer or transfer.producer, transfer.value
+    op, value = transfer.near, transfer.value
     if transfer.is_reduction or transfer.cut or transfer.output or not op or not value:
         return False
     if is_users_constraint(transfer.consumer) or is_users_constraint(transfer.producer):
@@ -60,7 +60,7 @@ def _is_unasked(facts: PartitionedFacts, transfer: Transfer) -> bool:
 
 def _serves_an_annotation(facts: PartitionedFacts, transfer: Transfer) -> bool:
     """Whether the move is for a later constraint, whose layout Shardy gave to the elementwise ops before it."""
-    op = transfer.consumer or transfer.producer
+    op = transfer.near
     if not op or op.role in CONSTRAINTS or not op.results or not is_cheap(op):
         return False
     return any(origin not in facts.program.inputs for origin in facts.provenance.origins(op.results[0]))

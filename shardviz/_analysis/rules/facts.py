@@ -3,6 +3,7 @@
 A rule declares its stage by the class that it takes. It is not run before that stage, and has no way to a later one.
 """
 
+from ..._compile.stage import Stage
 from ..._lazy import once
 from ..._model import Op, Value
 from ..._model.scopes import is_backward
@@ -113,6 +114,9 @@ class OptimizedFacts(PartitionedFacts):
 
 def facts_of(analysis: Analysis, bill: Bill) -> Facts:
     """The facts of the last stage whose module there is. No rule waits for code generation."""
+    if not analysis.stages.wait(0, Stage.OPTIMIZED):
+        # The rules will ask for these, which need only the earlier stages.
+        _ = analysis.provenance, analysis.work
     if analysis.stages.compiled:
         return OptimizedFacts(analysis, bill)
     return PartitionedFacts(analysis, bill) if analysis.stages.partitioned else Facts(analysis)

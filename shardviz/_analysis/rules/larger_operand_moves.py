@@ -44,16 +44,25 @@ class _Move(NamedTuple):
 def larger_operand_moves(facts: PartitionedFacts) -> Suspicions:
     at_ops = _transfers_at_ops(facts)
     # The backward pass has the forward one's call stack, and suffers from the same layouts.
-    by_call = grouped(at_ops, lambda found: found[1].stack.frames or found[1])
+    by_call = {
+        call: list(dict.fromkeys(transfer for transfer, _, _ in found))
+        for call, found in grouped(at_ops, lambda found: found[1].stack.frames or found[1]).items()
+    }
+    moving = (t for t in facts.inserted if not t.is_reduction)
+    by_argument = grouped(moving, lambda t: t.value and _argument_behind(facts, t.value))
     for transfer, op, use in (found for found in at_ops if not in_backward_pass(found[1])):
         axes = sorted(transfer.axis_names)
         moves = (
             _operand_move(facts, transfer, use, a) if use else _sum(facts, transfer, op, a) for a in axes
         )
         if move := next(filter(None, moves), None):
-            at_call = (t for t, _, _ in by_call[op.stack.frames or op] if move.axis in t.axis_names)
+            at_call = (t for t in by_call[op.stack.frames or op] if move.axis in t.axis_names)
             related = [t for t in at_call if t.bytes >= LIKE_SIZE * transfer.bytes]
-            yield _suspicion(facts, move, related + _moves_of_the_same_argument(facts, move))
+            # A cache that is moved for a matmul is also moved back, to be returned.
+            argument = _argument_behind(facts, move.moved)
+            if argument and transfer.kind != "all-gather" and argument in facts.updates:
+                related += by_argument.get(argument, ())
+            yield _suspicion(facts, move, related)
 
 
 def _transfers_at_ops(facts: PartitionedFacts) -> list[tuple[Transfer, Op, Use | None]]:
@@ -136,15 +145,6 @@ def _sum(facts: PartitionedFacts, transfer: Transfer, op: Op, axis: str) -> _Mov
     ):
         return None
     return _Move(op, axis, transfer, op.results[0], smaller, instead, _KEEP_THE_BATCH_SPLIT.format(axis))
-
-
-def _moves_of_the_same_argument(facts: PartitionedFacts, move: _Move) -> list[Transfer]:
-    """The other transfers of a cache that is moved for a matmul: it is also moved back, to be returned."""
-    argument = _argument_behind(facts, move.moved)
-    if argument not in facts.updates or move.transfer.kind == "all-gather":
-        return []
-    moving = (t for t in facts.inserted if not t.is_reduction)
-    return [t for t in moving if t.value and _argument_behind(facts, t.value) is argument]
 
 
 def _annotation_behind(facts: PartitionedFacts, move: _Move) -> Chain | None:

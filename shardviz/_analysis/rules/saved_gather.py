@@ -17,7 +17,7 @@ from .thresholds import BY_SHARE, GATHERED_AT_ONCE, SAVED_ACTIVATIONS, SAVED_WEI
 def saved_gather(facts: PartitionedFacts) -> Suspicions:
     saved: dict[Transfer, Value] = {}
     for transfer in facts.transfers:
-        near = transfer.consumer or transfer.producer
+        near = transfer.near
         if transfer.kind != "all-gather" or not transfer.value or not near or in_backward_pass(near):
             continue
         readers = _readers(facts, transfer)
@@ -56,7 +56,7 @@ def _suspicion(
     """The suspicion of a gathered array that is kept. `stacking` is the write by which a loop keeps each step's."""
     around, counterparts = stacking and enclosing_loop(stacking), facts.analysis.counterparts
     loop = counterparts.namesake(around[0]) if around and counterparts else None
-    value, near = transfer.value, transfer.consumer or transfer.producer
+    value, near = transfer.value, transfer.near
     assert value and near
     pin = transfer.consumer if is_users_constraint(transfer.consumer) else None
     asked = f", as {op_phrase(pin)} asks," if pin else ""

@@ -7,11 +7,10 @@ from functools import lru_cache, partial
 
 from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import FlowEdge
-from ..._analysis.phrases import axis_list, op_phrase, rule_in_words
+from ..._analysis.phrases import op_phrase, rule_in_words
 from ..._compile.stage import Stage
 from ..._lazy import remembered
 from ..._model import ArrayType, Axis, Op, Program, Sharding, Source, Value
-from ..._model.mesh import ways
 from ..._parse.factor_rule import factor_rule
 from ..._words import byte_size, clipped, path_end
 from ..graph.cards import type_runs
@@ -92,14 +91,11 @@ class SectionWriter(Panel):
         return key
 
     def _same_along(self, value: Value) -> tuple[Axis, ...]:
-        """The axes of a shard_map along which the value is sure to be the same on all devices, as after a `psum`."""
-        manual = value.sharding.manual if value.sharding else ()
-        if not manual or not self._report.compile.wait(0, Stage.PARTITIONED):
-            return ()
-        varying = self._report.analysis.varying
-        # Of a value that was not followed, such as one of another version, all pieces may differ.
-        is_known = varying.pieces(value) < ways(manual)
-        return tuple(axis for axis in manual if is_known and varying.is_same_along(axis.name)(value))
+        """`Varying.same_along`, where that is known without waiting."""
+        is_known = (
+            value.sharding and value.sharding.manual and self._report.compile.wait(0, Stage.PARTITIONED)
+        )
+        return self._report.analysis.varying.same_along(value) if is_known else ()
 
     def _layout(
         self, type_: ArrayType, sharding: Sharding, heading: str = "", same: Sequence[Axis] = ()
@@ -146,19 +142,14 @@ class SectionWriter(Panel):
         """Adds where each axis of a value's sharding comes from, and lights the ops on the way."""
         if value.sharding is None or value.elements:
             return
-        why, identify, chains = self._report.analysis.provenance.why(value), self._view.identify, []
+        why, identify, chains = self._report.analysis.why(value), self._view.identify, []
         for chain in why.values():
             links = chain.links if len(chain) <= 14 else chain.links[:7] + chain.links[-7:]
             steps = [sections.WhyStep(self._link_text(link), link.rule, identify(link.op)) for link in links]
             origin = identify(chain.origin) if chain.origin else None
             chains.append(sections.WhyChain(chain.axis, chain.headline, steps, origin, len(chain)))
             details.related += [*chain.ops, *filter(None, [chain.origin])]
-        note = why.note
-        if note and (same := self._same_along(value)):
-            own = [axis for axis in value.sharding.manual if axis not in same]
-            note = f"Inside shard_map it is the same on every device along {axis_list(same)}."
-            note += f" Along {axis_list(own)} each device has its own." * bool(own)
-        details.add(sections.WhySection(chains, note, heading="Why"))
+        details.add(sections.WhySection(chains, why.note, heading="Why"))
 
     def _add_links(
         self, details: Details, heading: str, things: Sequence[Thing], notes: Sequence[str] = ()

@@ -186,7 +186,7 @@ class MemoryUse:
     @property
     def share_to_recompute(self) -> float:
         """The share of the saved arrays that a compiler would have to drop, for an estimated peak to fit."""
-        if not (self.is_estimate and self.is_over and self.capacity):
+        if not (self.capacity and self.is_estimate and self.is_over):
             return 0
         saved = _bytes(filter(can_be_recomputed, self._at_least))
         return min(1, max(0, _bytes(self._at_least) - self.capacity) / saved) if saved else 0

@@ -1,6 +1,6 @@
 """Links the ops of the partitioned module to the ops of the whole program that they carry out."""
 
-from .._lazy import remembered
+from .._lazy import once, remembered
 from .._model import Op, Program, Value
 from .._model.roles import COLLECTIVES, CONSTRAINTS, RELABELS
 from .dataflow import grouped
@@ -17,15 +17,18 @@ class Counterparts:
     """Finds the user's op for an op of the partitioned module, by the tag in its name."""
 
     def __init__(self, program: Program, partitioned: Program) -> None:
-        self._is_same = program is partitioned
+        self._partitioned, self._is_same = partitioned, program is partitioned
         self._by_identity = grouped((op for op in program.ops if op.role != "return"), identity)
-        self._per_device: set[Value] = set()
-        for op in partitioned.ops:
-            scalar = bool(op.results) and (op.results[0].type.elements() or 2) == 1
-            if op.role in ("partition-id", "replica-id") or (
-                scalar and self._per_device.intersection(op.operands)
-            ):
-                self._per_device.update(op.results)
+
+    @once
+    def _per_device(self) -> set[Value]:
+        """The scalars that are computed from the device's number."""
+        found: set[Value] = set()
+        for op in self._partitioned.ops:
+            follows = not found.isdisjoint(op.operands) and op.results and op.results[0].size == 1
+            if follows or op.role in ("partition-id", "replica-id"):
+                found.update(op.results)
+        return found
 
     def takes_own_tile(self, local: Op) -> bool:
         """Whether this is the slice by which each device keeps its part of a whole array."""

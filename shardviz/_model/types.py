@@ -1,8 +1,7 @@
 import math
 import re
 from dataclasses import dataclass, field
-from functools import cache
-from typing import cast
+from functools import cache, cached_property
 
 from .sharding import Sharding
 
@@ -75,9 +74,16 @@ class ArrayType:
 
     def elements(self, sharding: Sharding | None = None) -> int | None:
         """On one device, or in all with no sharding. None if a size is unknown."""
-        if self.shape is None or None in self.shape:
-            return None
-        return math.prod(cast(tuple[int, ...], sharding.shard_shape(self.shape) if sharding else self.shape))
+        if sharding and self.shape and self._whole is not None:
+            return math.prod(size or 0 for size in sharding.shard_shape(self.shape))
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> int | None:
+        """The number of elements in all. A program's thousands of values share a few types."""
+        return (
+            None if self.shape is None or None in self.shape else math.prod(size or 0 for size in self.shape)
+        )
 
     def bytes(self, sharding: Sharding | None = None) -> int | None:
         count, bits = self.elements(sharding), bits_of(self.dtype)

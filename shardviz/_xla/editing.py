@@ -14,7 +14,7 @@ from .._parse.brackets import STRING, mlir_string
 from .._parse.lineage import original_position, scope_and_lineage, tagged
 from .edits import Edits
 from .locations import Places
-from .modules import bytecode, explained, functions, ops_named, parse_module, with_main
+from .modules import bytecode, explained, functions, ops_named, parse_module, set_count, with_main
 
 _AXIS = re.compile(rf"({STRING})(?::\(\d+\)\d+)?")
 
@@ -99,8 +99,7 @@ def _edit_signature(module: Any, edits: Edits) -> None:
             entries[index]["jax.buffer_donor"] = ir.BoolAttr.get(True)
         main.attributes[f"{key}_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
     for sharding in (*edits.inputs.values(), *edits.outputs.values()):
-        count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), sharding.mesh.size)
-        module.operation.attributes["mhlo.num_partitions"] = count
+        set_count(module, "partitions", sharding.mesh.size)
 
 
 def _replace_mesh(module: Any, old: Mesh, new: Mesh, assignment: Sequence[int] | None) -> None:

@@ -11,7 +11,7 @@ from jaxlib import _jax, xla_client
 from jaxlib.mlir import ir
 
 from .edits import Edits
-from .modules import functions, parse_module, plain_text, with_main, with_plain_axis_names
+from .modules import count_of, functions, parse_module, plain_text, with_main, with_plain_axis_names
 from .outcome import LEVEL, DumpRequest, Outcome, memory_figures
 from .stand_ins import MARKS, put_stand_ins
 from .targets import NOT_WANTED, GpuTarget, Target
@@ -39,7 +39,7 @@ def compile_module(
     """
     main = functions(with_main(module))["main"]
     signature = ir.FunctionType(main.attributes["function_type"].value)
-    replicas = int(getattr(module.operation.attributes.get("mhlo.num_replicas"), "value", 1))
+    replicas = count_of(module, "replicas")
     backend = devices[0].client
     options = pickle.loads(settings) if settings else _options_for_file(module, backend)
     options.num_replicas, options.num_partitions = replicas, len(devices) // replicas

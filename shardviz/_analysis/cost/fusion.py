@@ -11,7 +11,7 @@ from ..._model import Op, Region, Value
 from ..._model.roles import ELEMENTWISE
 from ..._parse.attributes.dimensions import dimensions
 from .kernels import Body, Kernel, StoredArray
-from .op_costs import OpCost, cost_of, device_bytes
+from .op_costs import FREE, OpCost, cost_of, device_bytes
 from .roofline import Load
 
 # These can be computed inside the kernel that uses them, so that their results take no memory.
@@ -185,7 +185,7 @@ def _load_alone(kernel: Kernel, body: Body) -> None:
     argument_of = {argument: argument for argument in read}
     for inner in fused_ops(op.regions[0]):
         cost = _counted(inner, body)
-        load = load.plus(cost)
+        load = load if cost is FREE else load.plus(cost)
         if cost.matmul and inner.lineage:
             kernel.main_op = inner
         for position, operand in enumerate(inner.operands):

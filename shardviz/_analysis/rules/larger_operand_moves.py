@@ -7,6 +7,7 @@ activations, but once for a pair of matmuls. Both are left alone.
 from typing import NamedTuple
 
 from ..._model import Op, Value
+from ..._model.mesh import ways
 from ..._model.roles import SAME_ARRAY, WRITES_INTO
 from ..._parse.attributes.dimensions import dot_dimensions
 from ..._parse.factor_rule import contracted_dimensions
@@ -88,10 +89,9 @@ def _argument_behind(facts: PartitionedFacts, value: Value) -> Value | None:
     return found
 
 
-def _unsplit(value: Value, axis: str) -> int:
-    """Its bytes on one device if this axis did not split it."""
-    ways = value.sharding.mesh.shape[axis] if value.sharding and axis in value.axis_names else 1
-    return (value.bytes() or 0) * ways
+def _unsplit(value: Value, transfer: Transfer) -> int:
+    """Its bytes on one device if the transfer's axes did not split it. Sparing the transfer takes all of them."""
+    return (value.bytes() or 0) * ways(axis for axis in value.axes if axis.name in transfer.axis_names)
 
 
 def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: str) -> _Move | None:
@@ -100,16 +100,15 @@ def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: s
     assert operand and value
     index = op.operands.index(operand)
     other, result = op.operands[1 - index], op.results[0]
-    ways = next(used.size for used in transfer.axes if used.name == axis)
     argument = _argument_behind(facts, value)
-    around = _unsplit(other, axis) + _unsplit(result, axis)
+    around = _unsplit(other, transfer) + _unsplit(result, transfer)
     dims = dot_dimensions(op)
     if transfer.kind != "all-gather":
-        instead, sort = around // ways, "other layout"
+        instead, sort = around // ways(transfer.axes), "other layout"
         keep = "Keep `{}` in the layout that the op needs, from one call to the next."
         advice = keep.format(argument.name) if argument else ""
     elif dims and value.shape == operand.shape and dimension_with(value, axis) in dims.batch[index]:
-        instead, sort = around // ways, "other layout"
+        instead, sort = around // ways(transfer.axes), "other layout"
         advice = (
             f"Constrain the other operand and the result to be split over `{axis}` on the same dimension, as "
             "the experts' tokens are in expert parallelism. Then they move, by an all-to-all."
@@ -123,7 +122,7 @@ def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: s
             "that the activations move, as in tensor parallelism. Or use a larger batch."
         )
     elif axis not in facts.tensor_parallel or op.role == "gather":
-        instead, sort = around if op.role == "gather" else _unsplit(other, axis), "activation"
+        instead, sort = around if op.role == "gather" else _unsplit(other, transfer), "activation"
         advice = _KEEP_THE_BATCH_SPLIT.format(axis)
     else:
         return None
@@ -137,7 +136,7 @@ def _sum(facts: PartitionedFacts, transfer: Transfer, op: Op, axis: str) -> _Mov
     # Two arguments that are both split along the contraction were meant to be summed.
     is_summed = dimension_with(larger, axis) in contracted_dimensions(op, op.operands.index(larger))
     meant = axis in facts.tensor_parallel or (is_summed and _argument_behind(facts, larger))
-    instead = _unsplit(smaller, axis)
+    instead = _unsplit(smaller, transfer)
     if (
         meant
         or not _argument_behind(facts, smaller)

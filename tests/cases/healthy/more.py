@@ -289,3 +289,14 @@ def explicit_axes():
         abstract(mesh, (64, 128), None, "model"),
         abstract(mesh, (128, 64), "model"),
     ]
+
+
+@healthy
+def fsdp_over_two_axes():
+    """Either axis alone looks as if moving the batch were cheaper, but the weight is gathered over both."""
+    mesh, both = make_mesh(fsdp=2, other=4), ("fsdp", "other")
+
+    def forward(up, x):
+        return pin(x @ up, mesh, both)
+
+    return jax.jit(forward), [abstract(mesh, (256, 1024), both), abstract(mesh, (1024, 256), both)]

@@ -35,6 +35,11 @@ def number_ranges(numbers: Iterable[int]) -> str:
     return ",".join(f"{r[0][1]}–{r[-1][1]}" if len(r) > 2 else ",".join(str(i) for _, i in r) for r in runs)
 
 
+def without_numbers(name: str) -> str:
+    """What the names of one array in different layers have in common."""
+    return re.sub(r"\d+", "*", name)
+
+
 def path_end(name: str, width: int) -> str:
     """A pytree path that is too long as its last keys, which are those that tell it from its neighbours."""
     keys = re.findall(r"\[[^\]]*\]|\.\w+", name.removesuffix(".value"))

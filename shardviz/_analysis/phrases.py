@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from .._model import Axis, Op, Program, Source, Value
 from .._model.roles import CONSTRAINTS, SAME_ARRAY
-from .._model.source import file_label
+from .._model.source import place_in_words
 from .._parse.factor_rule import FactorRule
 from .._words import code_list, listed
 from .annotations import is_added, is_out_sharding, restates_a_type
@@ -63,7 +63,7 @@ def place_phrase(op: Op) -> str:
     place = op.telling_source
     if place is None:
         return ""
-    return f"line {place.line}" + (f" of {file_label(place.file)}" if op.stack.among_files else "")
+    return place_in_words(place) if op.stack.among_files else f"line {place.line}"
 
 
 def op_phrase(op: Op) -> str:
@@ -111,7 +111,7 @@ class Names:
 
     def __init__(self, program: Program, flows: Flows) -> None:
         self._flows = flows
-        self._inputs = {value.inner or value: value for value in program.inputs}
+        self._inputs = program.input_of
         self._outputs = set(program.outputs)
 
     def argument_behind(self, value: Value, *, through_slices: bool = False) -> Value | None:

@@ -28,10 +28,9 @@ class Update:
 
 def find_updates(program: Program, flows: Flows) -> dict[Value, Update]:
     """The update of each argument that has one. The nearest pairs are made first."""
-    arguments = {value.inner or value: value for value in program.inputs}
     shapes = {value.shape for value in program.inputs if value.shape}
     behind = {
-        result: list(_arguments_behind(result, arguments, flows))
+        result: list(_arguments_behind(result, program.input_of, flows))
         for result in program.outputs
         if result.shape in shapes
     }

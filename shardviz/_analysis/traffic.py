@@ -56,9 +56,8 @@ def moved_types(op: Op) -> list[ArrayType]:
 
 def groups_and_axes(op: Op, program: Program) -> tuple[Groups, tuple[Axis, ...]]:
     """The groups as device ids, and the user's mesh axes that they run along. A permute has pairs."""
-    mesh = program.mesh if program.mesh and program.mesh.named else None
     groups = device_groups(op, program)
-    return _on_mesh(groups, tuple(program.assignment or ()), mesh) if groups else ((), ())
+    return _on_mesh(groups, tuple(program.assignment or ()), program.named_mesh) if groups else ((), ())
 
 
 @lru_cache(maxsize=256)

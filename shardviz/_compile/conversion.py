@@ -34,8 +34,7 @@ def to_stablehlo(program: Program) -> Program:
         payload = COMPILER.call(tasks.convert.to_stablehlo, program.payload, program.format)
     except ShardvizError as error:
         raise ShardvizError(f"jaxlib cannot convert {program.name} to StableHLO.\n{error}") from None
-    mesh = program.mesh if program.mesh and program.mesh.named else None
-    return _like(program, read_mlir(payload, program.assignment, mesh))
+    return _like(program, read_mlir(payload, program.assignment, program.named_mesh))
 
 
 def _like(source: Program, converted: Program) -> Program:

@@ -200,7 +200,7 @@ class Stages:
                 return None
             module = COMPILER.call(tasks.passes.trace, *start)
             with gc_paused():
-                reader = MlirReader(marshal.loads(module), self.given.assignment, self._user_mesh)
+                reader = MlirReader(marshal.loads(module), self.given.assignment, self.given.named_mesh)
                 return self._located(reader.program("", str))
         except WorkerKilled:
             raise
@@ -216,14 +216,16 @@ class Stages:
 
     def read_hlo(self, text: str) -> Program:
         """A later form of this program, with the user's names and lines."""
-        program = read_hlo(text, self.given.assignment, self._user_mesh)
+        program = read_hlo(text, self.given.assignment, self.given.named_mesh)
         copy_signature(self.given, program)
         restore_stacks(program.ops, self._stacks_by_tag)
         return program
 
     def read_shardy(self, payload: str | bytes, printed: bool = False) -> Program:
         """The same for one of Shardy's modules."""
-        return self._located(read_mlir(payload, self.given.assignment, self._user_mesh, printed=printed))
+        return self._located(
+            read_mlir(payload, self.given.assignment, self.given.named_mesh, printed=printed)
+        )
 
     def _optional(self, text: Text | None) -> Program | None:
         """The program in an HLO dump, if XLA wrote that dump."""
@@ -233,11 +235,6 @@ class Stages:
     def _stacks_by_tag(self) -> dict[str, Stack]:
         """Each original op's call stack, by the tag that follows it through the compiler."""
         return {op.lineage: op.stack for op in self.given.ops if op.source}
-
-    @property
-    def _user_mesh(self) -> Mesh | None:
-        """The program's mesh, if its axes have names."""
-        return self.given.mesh if self.given.mesh and self.given.mesh.named else None
 
     def _located(self, program: Program) -> Program:
         """A dumped program, with the given program's names and lines."""

@@ -16,8 +16,6 @@ from .recording import ArrayMove, Recorder, place
 
 # A whole model is worth a finding from this share of the step's own peak, which it would otherwise stay under.
 _WHOLE_SHARE = 1 / 4
-# One way over PCIe 5, which is the best that a host's link does.
-_HOST_BYTES_A_SECOND = 50e9
 # The kind and the title, by whether only one device has the arrays.
 _MADE_WHOLE = {
     True: ("made-on-one-device", "The model is made whole on one device"),
@@ -171,7 +169,8 @@ class JobChecks:
         offloads = [(m.old, m.source, m.time) for m in self._moves_between_calls if m.crosses_host]
         trips = [trip for trip in (*reads, *offloads) if trip[0].whole_bytes >= MiB]
         size = self._in_one_step((time, held.bytes) for held, _, time in dict.fromkeys(trips))
-        severity, cost = self._by_time(size / _HOST_BYTES_A_SECOND)
+        hardware = self._main.report.hardware
+        severity, cost = self._by_time(size / hardware.host_bandwidth if hardware else 0)
         if not trips or not severity:
             return
         held, source, time = max(trips, key=lambda trip: trip[0].bytes)

@@ -16,7 +16,7 @@ from .._analysis.dataflow import grouped
 from .._compile.hardware import Hardware
 from .._errors import ShardvizError
 from .._model import Frame, Source, Stack
-from .._model.source import file_label, is_framework
+from .._model.source import is_framework, place_label
 from .._words import byte_size
 from .._xla.jax_objects import array_type
 from .._xla.skipping.calls import Dispatch, ResultLayouts
@@ -91,7 +91,7 @@ def script_line(frames: Iterable[tuple[FrameType, int]] | None = None) -> Source
 
 def place(source: Source | None) -> str:
     """Such as " at train.py:12"."""
-    return f" at {file_label(source.file)}:{source.line}" if source else ""
+    return f" at {place_label(source)}" if source else ""
 
 
 class Recorder:

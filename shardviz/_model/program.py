@@ -99,6 +99,20 @@ class Program:
         return max(self.meshes, key=lambda mesh: (mesh.size, mesh.named), default=None)
 
     @property
+    def named_mesh(self) -> Mesh | None:
+        """`mesh`, if its axes have the user's names."""
+        return self.mesh if self.mesh and self.mesh.named else None
+
+    @once
+    def input_of(self) -> dict[Value, Value]:
+        """Each input, by the value in the graph that stands for it."""
+        return {value.inner or value: value for value in self.inputs}
+
+    def has(self, op: Op) -> bool:
+        """Whether the op is of this program, and not of another version."""
+        return op in self.ops[op.index : op.index + 1]
+
+    @property
     def roots(self) -> list[Region]:
         return [self.entry] if self.entry else [f for f in self.functions if not f.callers]
 
@@ -128,12 +142,17 @@ class Program:
         results = (result for op in self.ops for result in op.results)
         return list(dict.fromkeys([*self.inputs, *self.outputs, *arguments, *results]))
 
+    @once
+    def value_numbers(self) -> dict[Value, int]:
+        """The position of each of `values`."""
+        return {value: number for number, value in enumerate(self.values)}
+
     def find_value(self, value: "Value | Op | str") -> Value:
         """The value with this name. The entry function's comes before a nested one of the same name."""
         if isinstance(value, Op) and value.results:
             return value.results[0]
         if isinstance(value, Value):
-            if value in self.values:
+            if value in self.value_numbers:
                 return value
             raise ShardvizError(f"{value} belongs to another program. Pass one of this one's, or a name.")
         top = [result for op in (self.entry.ops if self.entry else ()) for result in op.results]

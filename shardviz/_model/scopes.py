@@ -27,6 +27,11 @@ def named_scopes(scope: str) -> list[str]:
     return [part for part in scope_parts(scope) if not _STRUCTURE.fullmatch(part)]
 
 
+def scope_path(scope: str, most: int = 0) -> str:
+    """The named scopes that the user wrote, such as `decoder/attn`: all of them, or the innermost few."""
+    return "/".join([name for name in named_scopes(scope) if name != RECOMPUTED][-most:])
+
+
 def is_backward(scope: str) -> bool:
     """Whether the op belongs to a backward pass, which includes what that pass recomputes."""
     return "transpose(" in scope

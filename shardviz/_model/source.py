@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from .._lazy import remembered
-from .scopes import RECOMPUTED, named_scopes
+from .scopes import scope_path
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen")
 # Any other installed package may be where the user's model is, as with Tunix.
@@ -82,7 +82,7 @@ class Source:
             >>> sv.explore(layer, x).program.ops[0].source.scope
             'activation'
         """
-        return "/".join(name for name in named_scopes(self._name_stack) if name != RECOMPUTED)
+        return scope_path(self._name_stack)
 
     def __str__(self) -> str:
         return f"{cell_name(self.file) or self.file}:{self.line}"
@@ -109,6 +109,16 @@ def cell_name(file: str) -> str | None:
 def file_label(file: str) -> str:
     """The file's name without its folder, or a notebook cell's name."""
     return cell_name(file) or os.path.basename(file)
+
+
+def place_label(place: Source | Frame) -> str:
+    """Such as `model.py:12`."""
+    return f"{file_label(place.file)}:{place.line}"
+
+
+def place_in_words(place: Source | Frame) -> str:
+    """Such as `line 12 of model.py`."""
+    return f"line {place.line} of {file_label(place.file)}"
 
 
 def with_cell_names(message: str) -> str:

@@ -19,7 +19,7 @@ _Moments = Sequence[float] | NDArray[np.float64]
 
 
 @dataclass(slots=True, eq=False)
-class _Span:
+class _OpRun:
     """One run of an op."""
 
     name: str
@@ -47,27 +47,27 @@ def events_of(
                 if is_own and not kinds.encloses(name := kinds.name(label)):
                     yield start, end, name
 
-    spans: list[_Span] = []
-    by_name: dict[str, list[_Span]] = defaultdict(list)
-    ended: set[_Span] = set()
+    spans: list[_OpRun] = []
+    by_name: dict[str, list[_OpRun]] = defaultdict(list)
+    ended: set[_OpRun] = set()
     for start, end, name in sorted(runs("ops")):
         if started := by_name.get(kinds.started_by(name) or ""):
             started[-1].end, started[-1].is_beside = end, True
             ended.add(started[-1])
         else:
-            spans.append(_Span(name, start, end, kinds.is_collective(name)))
+            spans.append(_OpRun(name, start, end, kinds.is_collective(name)))
             by_name[name].append(spans[-1])
     # A TPU's asynchronous line only joins starts to ends too. A SparseCore knows how long the work really took.
     kind: TrackKind
     for kind in ("async", "sparse"):
-        exact: dict[_Span, tuple[float, float]] = {}
+        exact: dict[_OpRun, tuple[float, float]] = {}
         for start, end, name in sorted(runs(kind)):
             alike = by_name[name := kinds.wrapper(name)]
             if kind == "async" and ended.intersection(alike):
                 continue
             span = next((span for span in alike if span.start <= end and start <= span.end), None)
             if span is None:
-                spans.append(span := _Span(name, start, end, True))
+                spans.append(span := _OpRun(name, start, end, True))
                 alike.append(span)
             first, last = exact.get(span, (start, end))
             exact[span] = first, max(last, end)
@@ -91,7 +91,7 @@ def covered(starts: _Moments, ends: _Moments, until: _Moments) -> NDArray[np.flo
     return np.asarray(np.interp(until, moments, sums))
 
 
-def _exposed(spans: list[_Span]) -> dict[_Span, float]:
+def _exposed(spans: list[_OpRun]) -> dict[_OpRun, float]:
     """Gives each moment in which something runs to one span, so that their sum is the device's busy time."""
     kernels = [span for span in spans if not span.is_beside]
     exposed, reached = {}, -np.inf

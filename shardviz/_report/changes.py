@@ -9,7 +9,7 @@ from .._analysis.matching import match_ops, match_values
 from .._analysis.rules import Finding
 from .._compile.hardware import Hardware
 from .._model import Program, Source
-from .._model.source import file_label
+from .._model.source import place_label
 from .._words import byte_size, counted, duration
 from .costs import Costs
 from .finding_identity import unmatched
@@ -77,7 +77,7 @@ class Changes:
         if None in self.measured:
             return []
         lines = [
-            f"  {'Slower' if new > old else 'Faster'}: {file_label(source.file)}:{source.line}, "
+            f"  {'Slower' if new > old else 'Faster'}: {place_label(source)}, "
             f"{duration(old)} → {duration(new)}"
             for source, (old, new) in self.lines.items()
         ]

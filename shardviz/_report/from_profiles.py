@@ -63,10 +63,10 @@ def pair(recording: Recording, analysis: Analysis, module: Choice) -> Measuremen
         )
     reasons = []
     for candidate in candidates:
-        text, mesh = recording.hlo(candidate), given.mesh if given.mesh and given.mesh.named else None
+        text = recording.hlo(candidate)
         compiled = read_hlo(text).replaced(partitioned=True)
         if not (reason := other_arguments(compiled, program)):
-            compiled = read_hlo(text, given.assignment, mesh).replaced(partitioned=True)
+            compiled = read_hlo(text, given.assignment, given.named_mesh).replaced(partitioned=True)
             own = Analysis(Stages(compiled, hardware=analysis.stages.hardware))
             measured = Measurement(recording.profile(candidate, compiled), own, analysis)
             if not (reason := measured.mismatch()):

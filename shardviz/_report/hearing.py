@@ -8,7 +8,7 @@ import jax
 from .._compile.cluster import Cluster
 from .._compile.hardware import Hardware, recognised
 from .._model import Program
-from .._model.source import file_label
+from .._model.source import place_label
 from .._words import listed
 from .._xla import disguise, questions
 from .._xla.questions import Question
@@ -74,7 +74,7 @@ def misheard_warnings(inside: list[Question], hardware: Hardware | None, can_tra
 
 def _warning(asked: list[Question], meant: str, cure: str) -> str:
     """Says that these lines were told of other devices than those that are meant."""
-    lines = listed(f"{file_label(q.source.file)}:{q.source.line}" for q in asked)
+    lines = listed(place_label(q.source) for q in asked)
     told = asked[0].heard.hardware if asked[0].heard else f"the {jax.default_backend().upper()}"
     return (
         f"The code asked what its devices are, at {lines}, and was told of {told}. "

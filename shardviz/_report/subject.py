@@ -183,8 +183,7 @@ class Subject:
 
     def _read_file(self, like: Program) -> Program:
         """Reads the module of a file, and names its values as `like` does."""
-        remeshed = self.edits and self.edits.mesh
-        mesh = like.mesh if like.mesh and like.mesh.named and not remeshed else None
+        mesh = None if self.edits and self.edits.mesh else like.named_mesh
         given = read_mlir(self.lowering.payload, like.assignment, mesh)
         declared = [value.declared for value in given.inputs + given.outputs]
         copy_signature(like, given)
@@ -274,11 +273,13 @@ class Subject:
 
     def folded(self) -> "Subject | None":
         """The program with only a few of its many like layers, for quick trials. None if that saves nothing."""
-        base = self.base or self
-        if base.has_explicit_axes or self.change.mapped or len(base.given.ops) < _FOLDED_FROM_OPS:
+        small = None if self.change.mapped else (self.base or self)._folded
+        return small.changed(self.change, None) if small and self.change else small
+
+    @once
+    def _folded(self) -> "Subject | None":
+        """The same for a program with no change. It has no call, so that nothing traces the whole model again."""
+        if self.has_explicit_axes or len(self.given.ops) < _FOLDED_FROM_OPS:
             return None
-        if not (payload := COMPILER.call(tasks.folding.folded, base.lowering.payload)):
-            return None
-        # It has no call, so that nothing traces the whole model again.
-        small = replace(base, lowering=replace(base.lowering, payload=payload), call=None)
-        return small.changed(self.change, None) if self.change else small
+        payload = COMPILER.call(tasks.folding.folded, self.lowering.payload)
+        return replace(self, lowering=replace(self.lowering, payload=payload), call=None) if payload else None

@@ -38,7 +38,7 @@ def title_of(report: ReportCore) -> str:
 def as_text(report: ReportCore, wait: bool = True) -> str:
     """Returns the report in words. With `wait=False` a report that is still compiling only says so."""
     program, backend = report.program, report.compile.backend
-    axes = program.mesh.shown_axes if program.mesh and program.mesh.named else ()
+    axes = program.named_mesh.shown_axes if program.named_mesh else ()
     mesh = " × ".join(f"{name}={size}" for name, size in axes) or counted(program.device_count, "device")
     facts = [title_of(report), mesh, report.hardware or backend, counted(len(program.ops), "op")]
     lines = [" · ".join(str(fact) for fact in facts if fact)]

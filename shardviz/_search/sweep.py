@@ -20,7 +20,7 @@ from .trials import Clock, Trial, run_trials
 MAX_COMBINATIONS = 1000
 
 
-class _Option(NamedTuple):
+class _SweptValue(NamedTuple):
     """One value for one keyword."""
 
     keyword: str
@@ -84,7 +84,7 @@ def sweep(build: Callable[..., Any], /, **choices: Any) -> Ranking:
     return Ranking(finished(), notes)
 
 
-def _options(keyword: str, values: Any) -> list[_Option]:
+def _options(keyword: str, values: Any) -> list[_SweptValue]:
     """The values of one keyword, each with a label of its own and the code that gives it."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise ShardvizError(
@@ -101,7 +101,7 @@ def _options(keyword: str, values: Any) -> list[_Option]:
     for position, (label, value) in enumerate(labelled):
         key = list(values)[position] if isinstance(values, Mapping) else position
         code = repr(value) if _is_literal(value) else f"choices[{keyword!r}][{key!r}]"
-        options.append(_Option(keyword, value, label + f" #{position}" * (uses[label] > 1), code))
+        options.append(_SweptValue(keyword, value, label + f" #{position}" * (uses[label] > 1), code))
     return options
 
 
@@ -121,7 +121,7 @@ def _is_literal(value: Any) -> bool:
     return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
-def _candidate(build: Callable[..., Any], combination: tuple[_Option, ...]) -> Candidate:
+def _candidate(build: Callable[..., Any], combination: tuple[_SweptValue, ...]) -> Candidate:
     """The candidate for one combination, before it is built."""
     name = function_name(build)
     arguments = ", ".join(f"{option.keyword}={option.code}" for option in combination)

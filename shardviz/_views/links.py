@@ -57,9 +57,9 @@ class Links:
             t.cut or (t.producer if t.is_reduction else None) or t.consumer or t.output or t.producer
             for t in collective._transfers
         ]
-        ops, own = self._report.program.ops, collective._op
+        own = collective._op
         if not any(places):
-            places = [own if own in ops[own.index : own.index + 1] else self.in_program(own)]
+            places = [own if self._report.program.has(own) else self.in_program(own)]
         return list(dict.fromkeys(drawn_as(p) if isinstance(p, Op) else p for p in places if p))
 
     @once

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from .._analysis.dataflow import grouped
-from .._model import Source
 from .._model.places import Site
+from .._model.source import place_label
 from .._report.core import ReportCore
 from .._words import listed
 from .graph.layers import by_layer
-from .source_text import place_label
 
 
 @dataclass
@@ -49,4 +48,4 @@ def premises(report: ReportCore) -> list[Premise]:
 
 def _place(site: Site) -> str:
     """The line that tells a constraint from the others: that of its own call, or of a helper's caller."""
-    return place_label(Source(site[-1].file, site[-1].line))
+    return place_label(site[-1])

@@ -12,10 +12,11 @@ from .._analysis.rules import Finding
 from .._errors import ShardvizError
 from .._lazy import once, remembered
 from .._model import Op, Source, Value
+from .._model.source import place_label
 from .._report.core import ReportCore
 from .program_versions import ProgramVersions
 from .protocol import Answer, Hyperlink
-from .source_text import code_at, place_label
+from .source_text import code_at
 
 Selected = Op | Value | Finding | Collective | Source
 
@@ -39,10 +40,6 @@ class Selections:
         self.diagnosed: list[Finding] = []
 
     @once
-    def value_numbers(self) -> dict[Value, int]:
-        return {value: number for number, value in enumerate(self._report.program.values)}
-
-    @once
     def _collective_numbers(self) -> dict[Collective, int]:
         """The position of each of the report's collectives."""
         return {collective: number for number, collective in enumerate(self._report.collectives)}
@@ -53,15 +50,15 @@ class Selections:
         if version and isinstance(thing, Op):
             return Hyperlink(f"op:{thing.index}@{version}")
         if version:
-            return Hyperlink(f"value:{self._versions.program(version).values.index(thing)}@{version}")
-        if isinstance(thing, Op) and thing in report.program.ops[thing.index : thing.index + 1]:
+            return Hyperlink(f"value:{self._versions.program(version).value_numbers[thing]}@{version}")
+        if isinstance(thing, Op) and report.program.has(thing):
             return Hyperlink(f"op:{thing.index}")
         if isinstance(thing, Source):
             return Hyperlink(f"line:{thing.line}:{thing.file}")
         if isinstance(thing, str):
             thing = report.program.find_value(thing)
-        if isinstance(thing, Value) and thing in self.value_numbers:
-            return Hyperlink(f"value:{self.value_numbers[thing]}")
+        if isinstance(thing, Value) and thing in report.program.value_numbers:
+            return Hyperlink(f"value:{report.program.value_numbers[thing]}")
         if isinstance(thing, Finding) and thing in self.provisional:
             return Hyperlink(f"provisional:{self.provisional.index(thing)}")
         if isinstance(thing, Finding) and thing in report.findings:

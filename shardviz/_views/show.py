@@ -20,7 +20,7 @@ _MOST_PICTURES = 12
 
 
 @dataclass
-class _Entry:
+class _ShownArray:
     name: str
     runs: list[tuple[str, str | None]]
     facts: str
@@ -38,7 +38,7 @@ class Picture:
         bf16[8192@data, 1024]: P("data") · 8 tiles of [1024, 1024], each on one device · 2 MiB per device
     """
 
-    def __init__(self, entries: list[_Entry], palette: Palette, notes: Sequence[str] = ()) -> None:
+    def __init__(self, entries: list[_ShownArray], palette: Palette, notes: Sequence[str] = ()) -> None:
         self._entries, self._palette, self._notes = entries, palette, notes
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class Picture:
         """What marimo shows. It would give each form in the bundle a tab."""
         return "text/html", self._repr_mimebundle_()["text/html"]
 
-    def _caption(self, entry: _Entry) -> str:
+    def _caption(self, entry: _ShownArray) -> str:
         """A picture's names, type and facts, as HTML."""
         type_ = "".join(
             f'<span style="font-weight:600;color:{self._palette.css(axis)}">{escape(text)}</span>'
@@ -118,7 +118,7 @@ def show(x: object, shape: Sequence[int | None] | None = None) -> Picture:
         mesh = read_jax_mesh(x)
         palette = Palette([mesh])
         return Picture(
-            [_Entry("", mesh_runs(mesh), f"{mesh.size:,} devices", mesh_picture(mesh, palette))], palette
+            [_ShownArray("", mesh_runs(mesh), f"{mesh.size:,} devices", mesh_picture(mesh, palette))], palette
         )
     unplaced: list[str] = []
     if isinstance(x, str | Sharding | jax.sharding.Sharding | jax.sharding.PartitionSpec):
@@ -166,13 +166,15 @@ def _leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         )
 
 
-def _entry(type_: ArrayType, sharding: Sharding, names: list[str], palette: Palette, wide: bool) -> _Entry:
+def _entry(
+    type_: ArrayType, sharding: Sharding, names: list[str], palette: Palette, wide: bool
+) -> _ShownArray:
     """The picture of one layout, under the names of the arrays that have it."""
     size = type_.bytes(sharding)
     facts = [str(sharding), layout_facts(type_, sharding), f"{byte_size(size)} per device" * bool(size)]
     picture = sharding_picture(type_, sharding, palette, wide=wide)
     name = listed((clipped(name, 44) for name in names), 2)
-    return _Entry(name, type_.pieces(sharding), " · ".join(filter(None, facts)), picture)
+    return _ShownArray(name, type_.pieces(sharding), " · ".join(filter(None, facts)), picture)
 
 
 def _layout_of(leaf: Any) -> tuple[ArrayType, Sharding] | None:

@@ -3,16 +3,12 @@
 import sys
 
 from .._model import Source
-from .._model.source import file_label, lines_of
+from .._model.source import lines_of
 
 
 def code_at(source: Source) -> str:
     lines = lines_of(source.file)
     return lines[source.line - 1].strip() if 0 < source.line <= len(lines) else ""
-
-
-def place_label(source: Source) -> str:
-    return f"{file_label(source.file)}:{source.line}"
 
 
 def variable_name(thing: object) -> str | None:

@@ -290,3 +290,14 @@ def test_offloaded_state_is_not_taken_for_activations_that_were_missed():
     report = sv.explore(jitted, on_device, on_host).on(sv.Hardware("tpu-v5e", host_bandwidth=1e8))
     assert "activations" not in report.memory.caveat and "at least" not in str(report.estimate)
     assert report.estimate.seconds == pytest.approx(2**20 / 1e8, rel=0.01)
+
+
+def test_an_asynchronous_slice_of_a_stack_on_the_host_moves_only_that_slice():
+    module = """HloModule offload, is_scheduled=true
+ENTRY main {
+  stack = f32[4,1024,1024]{2,1,0:S(5)} parameter(0)
+  start = ((f32[4,1024,1024]{2,1,0:S(5)}), f32[1,1024,1024], u32[]) slice-start(stack), slice={[0:1], [0:1024], [0:1024]}
+  ROOT done = f32[1,1024,1024] slice-done(start)
+}"""
+    report = sv.explore(module).on(sv.Hardware("tpu-v5e", host_bandwidth=1e8))
+    assert report.estimate.seconds == pytest.approx(2**22 / 1e8, rel=0.01)

@@ -219,3 +219,11 @@ def test_a_job_whose_step_may_fit_by_recomputing_is_not_said_not_to_fit(simulate
     job = sv.dry_run(script)
     assert job.error is None and job.main.memory.verdict == "may not fit"
     assert [f.severity for f in job.findings if f.kind == "does-not-fit"] == ["note"]
+
+
+def test_a_trip_through_the_host_goes_at_the_speed_of_the_hardware_s_link(simulate_hardware):
+    simulate_hardware(sv.Hardware("tpu-v6e", host_bandwidth=GIB))
+    [trip] = [
+        found for found in sv.dry_run(job_script, "pinned").findings if found.kind == "trip-through-host"
+    ]
+    assert trip.cost == 2 * GIB and "takes at least 2 s" in trip.message

@@ -224,3 +224,8 @@ def test_a_card_waits_for_what_feeds_it_unless_that_closes_a_cycle():
 def test_edges_that_overlap_get_different_lanes_until_there_are_none():
     lanes = lanes_for([(start, 20 - start) for start in range(6)] + [(20, 22)])
     assert lanes == {(20, 22): 0, (5, 15): 0, (4, 16): 1, (3, 17): 2, (2, 18): 3}
+
+
+def test_a_lambda_s_result_is_not_named_after_the_statement_that_holds_the_lambda():
+    report = sv.explore(lambda x: jnp.tanh(x), jnp.ones(8))
+    assert [node["note"] for node in asker(report)("graph.view")["nodes"] if node["title"] == "tanh"] == [""]

@@ -1,6 +1,7 @@
 """Finds what a program keeps in its host's memory."""
 
 from ..._model import Op, Program, Value
+from ..._model.roles import SLICES
 from ..._parse.attributes.operations import placement
 from ..._parse.attributes.signature import memory_kind
 from .kernels import Body, Offloading, StoredArray
@@ -48,7 +49,7 @@ def host_traffic(body: Body) -> int:
             written = kernel.reads[kernel.op.role == "dynamic-update-slice" and not kernel.only_passes_on :]
             sent.update((array, array.bytes) for array in written if not array.on_host)
         else:
-            is_slice = kernel.op.role in ("dynamic-slice", "gather", "slice")
+            is_slice = kernel.op.role.removesuffix("-start") in SLICES | {"gather"}
             for array in (array for array in kernel.reads if array.on_host and array not in counted):
                 counted.update(kernel.results * is_slice)
                 fetched[kernel if is_slice else array] = (kernel.results[0] if is_slice else array).bytes

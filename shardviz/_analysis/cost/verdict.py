@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from ..._model import Op, Source
-from ..._model.source import file_label
+from ..._model.source import place_in_words
 from ..._parse.attributes.kernels import kernel_name
 from ..._words import code_list, counted, duration, listed
 from ..dataflow import grouped
@@ -133,17 +133,13 @@ def _costliest_line(step: StepCost) -> str:
         if op and op.telling_source:
             seconds[op.telling_source] += cost.compute
     line = max(seconds, key=seconds.__getitem__, default=None)
-    return (
-        f"line {line.line} of {file_label(line.file)}"
-        if line and seconds[line] > step.total.compute / 4
-        else ""
-    )
+    return place_in_words(line) if line and seconds[line] > step.total.compute / 4 else ""
 
 
 def _lines(step: StepCost, ops: list[Op]) -> str:
     """The lines of these ops, in brackets. Empty if they have none."""
     sources = [(step.work.origin(op) or op).source for op in ops]
-    lines = [f"line {source.line} of {file_label(source.file)}" for source in sources if source]
+    lines = [place_in_words(source) for source in sources if source]
     return f" ({listed(lines)})" if lines else ""
 
 

@@ -1,13 +1,12 @@
 """Turns suspicions into findings: explains each cost once, sizes it, folds what has one cause, and ranks the rest."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TypeVar
 
 from ..._model import Op, Value
-from ..._words import byte_size, counted, duration
+from ..._words import byte_size, counted, duration, without_numbers
 from ..dataflow import grouped
 from ..phases import in_backward_pass
 from ..phrases import sources_of
@@ -131,7 +130,9 @@ class Judge:
         message = finding.message
         if finding.count > 1:
             others = counted(finding.count - 1, "more place")
-            unnamed = [name for name in finding.values if _family(name) not in _family(message)]
+            unnamed = [
+                name for name in finding.values if without_numbers(name) not in without_numbers(message)
+            ]
             others += f", such as `{unnamed[0]}`" if unnamed and finding._evidence.held else ""
             message += f" The same happens in {others}: {byte_size(finding.cost)} in all."
         if finding._evidence.gate.ranks_as is None:
@@ -170,17 +171,14 @@ def _of_one_cause(group: list[Finding]) -> Finding:
     # The arrays of many layers count together, so that a large cache is not hidden behind one table.
     families = grouped(
         own,
-        lambda finding: _family(finding.values[0]) if finding._evidence.held and finding.values else finding,
+        lambda finding: (
+            without_numbers(finding.values[0]) if finding._evidence.held and finding.values else finding
+        ),
     )
     totals = {finding: sum(each.cost for each in alike) for alike in families.values() for finding in alike}
     leader = max(own, key=lambda finding: (_is_as_written(finding), totals[finding], finding.cost))
     folded = _merged([leader, *(finding for finding in group if finding is not leader)])
     return replace(folded, cost=sum(finding.cost for finding in own), count=len(own))
-
-
-def _family(name: str) -> str:
-    """A name without its numbers."""
-    return re.sub(r"\d+", "", name)
 
 
 def _is_as_written(finding: Finding) -> bool:

@@ -31,7 +31,7 @@ _KEEP_THE_BATCH_SPLIT = (
 )
 
 
-class _Move(NamedTuple):
+class _OperandMove(NamedTuple):
     op: Op
     axis: str
     transfer: Transfer
@@ -94,7 +94,7 @@ def _unsplit(value: Value, transfer: Transfer) -> int:
     return (value.bytes() or 0) * ways(axis for axis in value.axes if axis.name in transfer.axis_names)
 
 
-def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: str) -> _Move | None:
+def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: str) -> _OperandMove | None:
     """The move of an operand over the axis, if another way would take far fewer bytes."""
     op, operand, value = use.op, use.operand, transfer.value
     assert operand and value
@@ -127,10 +127,10 @@ def _operand_move(facts: PartitionedFacts, transfer: Transfer, use: Use, axis: s
     else:
         return None
     is_larger = advice and transfer.bytes >= TIMES_THE_BYTES[sort] * instead
-    return _Move(op, axis, transfer, value, other, instead, advice) if is_larger else None
+    return _OperandMove(op, axis, transfer, value, other, instead, advice) if is_larger else None
 
 
-def _sum(facts: PartitionedFacts, transfer: Transfer, op: Op, axis: str) -> _Move | None:
+def _sum(facts: PartitionedFacts, transfer: Transfer, op: Op, axis: str) -> _OperandMove | None:
     """The sum of a matmul's result over the axis, if gathering its weight would take far fewer bytes."""
     smaller, larger = sorted(op.operands, key=lambda operand: operand.size)
     # Two arguments that are both split along the contraction were meant to be summed.
@@ -143,10 +143,12 @@ def _sum(facts: PartitionedFacts, transfer: Transfer, op: Op, axis: str) -> _Mov
         or transfer.bytes < TIMES_THE_BYTES["activation"] * instead
     ):
         return None
-    return _Move(op, axis, transfer, op.results[0], smaller, instead, _KEEP_THE_BATCH_SPLIT.format(axis))
+    return _OperandMove(
+        op, axis, transfer, op.results[0], smaller, instead, _KEEP_THE_BATCH_SPLIT.format(axis)
+    )
 
 
-def _annotation_behind(facts: PartitionedFacts, move: _Move) -> Chain | None:
+def _annotation_behind(facts: PartitionedFacts, move: _OperandMove) -> Chain | None:
     """Where the axis came from that splits an activation along a matmul's sum, which is what forces the move."""
     for index, operand in enumerate(move.op.operands if move.op.role == "dot" else ()):
         if dimension_with(operand, move.axis) in contracted_dimensions(move.op, index):
@@ -156,7 +158,7 @@ def _annotation_behind(facts: PartitionedFacts, move: _Move) -> Chain | None:
     return None
 
 
-def _suspicion(facts: PartitionedFacts, move: _Move, transfers: list[Transfer]) -> Suspicion:
+def _suspicion(facts: PartitionedFacts, move: _OperandMove, transfers: list[Transfer]) -> Suspicion:
     """The suspicion of one move, which also accounts for these transfers."""
     op, transfer, names = move.op, move.transfer, facts.names
     argument = _argument_behind(facts, move.moved)

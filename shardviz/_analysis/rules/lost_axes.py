@@ -70,7 +70,7 @@ class LostAxes:
 
     def __init__(self, program: Program, flows: Flows, names: Names, summed: Mapping[Op, set[str]]) -> None:
         self._program, self._flows, self._names, self._summed = program, flows, names, summed
-        self._inputs = {value.inner or value: value for value in program.inputs}
+        self._inputs = program.input_of
         self._losses: dict[str, dict[Value, Loss]] = {}
         self._downstream: dict[str, dict[Value, Loss]] = {}
 

@@ -8,8 +8,8 @@ from ..._compile.change import Change
 from ..._model import Sharding
 from ..._model.places import Site
 from ..._report.subject import Subject
+from ..._words import without_numbers
 from ..._xla.jax_objects import partition_spec, spec_entries
-from ..planner.dimensions import without_numbers
 
 Entries = tuple[tuple[str, ...], ...]
 

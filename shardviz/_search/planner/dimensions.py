@@ -5,7 +5,6 @@ through the program leaves a few groups, whatever its depth. Each group is calle
 """
 
 import math
-import re
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from ..._analysis.inlined import Array, Inlined, InlinedOp
 from ..._lazy import remembered
 from ..._model.roles import CONTAINERS, MARKERS, MATMULS
 from ..._parse.factor_rule import factor_rule
+from ..._words import without_numbers
 
 # For each axis of an array, its dimension. None for one that cannot be split.
 Signature = tuple[int | None, ...]
@@ -246,7 +246,3 @@ def _updated_arrays(result: Array) -> dict[Array, int]:
                 distances[source] = distances[array] + 1
                 queue.append(source)
     return distances
-
-
-def without_numbers(name: str) -> str:
-    return re.sub(r"\d+", "*", name)

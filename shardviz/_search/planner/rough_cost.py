@@ -64,7 +64,7 @@ class _Tensor(NamedTuple):
     can_hide: bool
 
 
-class _Work(NamedTuple):
+class _LikeNodes(NamedTuple):
     """All the nodes that cost the same under every strategy, such as one matmul of each layer."""
 
     matmul_seconds: float
@@ -118,7 +118,7 @@ class CostModel:
         self.before_matmuls = set(walk((a for node in matmuls for a in node.operands), lambda a: a.sources))
         self._after_matmuls = set(walk((a for node in matmuls for a in node.results), followers.__getitem__))
         self._work_of = {node: self._work(node) for node in dimensions.factors if not node.in_shard_map}
-        runs: Counter[_Work] = Counter()
+        runs: Counter[_LikeNodes] = Counter()
         for node, work in self._work_of.items():
             runs[work] += node.runs if work.tensors else 0
         self._works = list(+runs)
@@ -135,7 +135,7 @@ class CostModel:
         self._arguments = self._held_bytes()
         self._argument_bytes = np.array(list(self._arguments.values()), float)
 
-    def _work(self, node: InlinedOp) -> _Work:
+    def _work(self, node: InlinedOp) -> _LikeNodes:
         """What of a node decides its cost."""
         role, rule, cost = node.op.role, self.dimensions.factors[node], cost_of(node.op)
         passes = 0 if role in RELABELS | FILLERS | MARKERS else 1 if role in HEAVY else 1 / _FUSED
@@ -151,7 +151,7 @@ class CostModel:
                 tensors.append(_Tensor(size, traffic, signature, factors, is_result, can_hide))
         seconds = roofline(Load().plus(cost), self.hardware).arithmetic if cost.matmul else 0.0
         is_inner = any(a in self.before_matmuls and a in self._after_matmuls for a in node.results)
-        return _Work(seconds, tuple(tensors), rule._replace(axes=()), is_inner or role in MATMULS)
+        return _LikeNodes(seconds, tuple(tensors), rule._replace(axes=()), is_inner or role in MATMULS)
 
     def _held_bytes(self) -> Counter[tuple[Signature, bool]]:
         """The bytes of arguments and results, by their dimensions and by whether a matmul reads them."""
@@ -170,7 +170,7 @@ class CostModel:
         work = self._work_of.get(node)
         return self._choose(work, strategy.dimensions).dimension if work and work.tensors else None
 
-    def _choose(self, work: _Work, dimensions: tuple[int, ...]) -> _Choice:
+    def _choose(self, work: _LikeNodes, dimensions: tuple[int, ...]) -> _Choice:
         """Of the factors that lie along these dimensions, the one that costs least to split, if any is worth it."""
         strategy, rule = Strategy(dimensions), work.rule
         factors: dict[str | None, int | None] = {

@@ -9,10 +9,10 @@ from ..._compile.change import Change
 from ..._compile.hardware import Hardware
 from ..._compile.selection import root_name
 from ..._model import Frame, Mesh, Program, Sharding
-from ..._model.source import file_label
+from ..._model.source import place_label
 from ..._report.subject import Subject
+from ..._words import without_numbers
 from ..._xla.jax_objects import partition_spec
-from ..planner.dimensions import without_numbers
 from .patterns import LOOKUP, REPLICATED, rules_for
 from .placing import named_sharding, placing_code
 
@@ -59,7 +59,7 @@ def as_code(
 
 def _place(frame: Frame) -> str:
     """Such as `model.py:12`. A file's name may hold a line break, which would end a comment."""
-    return f"{' '.join(file_label(frame.file).splitlines())}:{frame.line}"
+    return " ".join(place_label(frame).splitlines())
 
 
 def _specs_by_name(shardings: Mapping[str, Sharding]) -> list[str]:

@@ -10,10 +10,9 @@ from ..._compile.selection import root_name
 from ..._model import Op, Sharding, Source, Value
 from ..._model.places import Site
 from ..._model.roles import CONSTRAINTS
-from ..._model.source import file_label
+from ..._model.source import place_in_words
 from ..._report.core import ReportCore
-from ..._words import code_list, counted, listed
-from ..planner.dimensions import without_numbers
+from ..._words import code_list, counted, listed, without_numbers
 
 _MOST_CLAUSES = 3
 
@@ -82,7 +81,7 @@ class ChangeInWords:
         if len(alike) > _MOST_CLAUSES:
             said.append(f"do likewise for {counted(len(alike) - _MOST_CLAUSES, 'other spec')}")
         for frame, new in change.wrapped.items():
-            said.append(f"constrain the result on line {frame.line} of {file_label(frame.file)} to {new}")
+            said.append(f"constrain the result on {place_in_words(frame)} to {new}")
         if change.donated:
             said.append(f"donate {code_list(sorted(map(root_name, change.donated)))}")
         if change.level:

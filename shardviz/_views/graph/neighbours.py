@@ -20,7 +20,6 @@ class _Walk:
 
     def __init__(self, tree: Tree, flows: Flows) -> None:
         self._program, self._flows, self._phases = tree.program, flows, tree.paths.phases
-        self._inputs = {value.inner or value: value for value in tree.program.inputs}
         self._outputs = set(tree.program.outputs)
         self._leaving: dict[Value | None, list[Stop]] = {}
         for value in tree.program.outputs:
@@ -31,7 +30,7 @@ class _Walk:
 
     def maker(self, value: Value) -> Stop | None:
         edge = self._flows.into.get(value)
-        return self._inputs.get(value) or (edge if edge and edge.owner.regions else value.producer)
+        return self._program.input_of.get(value) or (edge if edge and edge.owner.regions else value.producer)
 
     def before(self, stop: Stop) -> Iterator[Stop | None]:
         if isinstance(stop, Value):

@@ -8,8 +8,8 @@ from ..._analysis.statements import Statement, Statements
 from ..._lazy import remembered
 from ..._model import Frame, Op, Program, Source, Stack
 from ..._model.scopes import RECOMPUTED, named_scopes
+from ..._model.source import place_label
 from ..._words import clipped
-from ..source_text import place_label
 from .phases import Phases
 
 _NUMBERED = re.compile(r"\d+$")

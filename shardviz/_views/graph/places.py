@@ -44,7 +44,8 @@ def variable_of(op: Op, tree: Tree) -> str:
         )
         if not users or any(inside):
             break
-        if not statement.returns:
+        # A lambda's body returns its value, whatever the statement around it assigns.
+        if not statement.returns and not frames[depth].function.endswith("<lambda>"):
             return statement.targets
     return ""
 

@@ -59,10 +59,6 @@ class Tree:
         return positions
 
     @cached_property
-    def value_numbers(self) -> dict[Value, int]:
-        return {value: number for number, value in enumerate(self.program.values)}
-
-    @cached_property
     def loop_plumbing(self) -> set[Op | Value]:
         return set() if self.is_small else loop_plumbing(self.program)
 

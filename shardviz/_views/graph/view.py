@@ -98,7 +98,7 @@ class Drawing(Answer):
         layout = None if scene.is_column else GraphLayout(scene, cards, engine)
 
         def placed(node: TreeNode, is_box: bool) -> GraphCard:
-            card = GraphCard(node, cards[node], is_box, identify, scene.tree.value_numbers)
+            card = GraphCard(node, cards[node], is_box, identify, scene.tree.program.value_numbers)
             card.row, card.frame = scene.rows.index(node), layout.frame(node) if layout else None
             return card
 

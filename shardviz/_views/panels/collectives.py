@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from ..._analysis.collectives import Collective
 from ..._analysis.dataflow import grouped
+from ..._model.source import place_label
 from .. import charts
 from ..graph.cards import axes_runs
 from ..graph.layers import by_layer
 from ..protocol import Answer, Hyperlink, Runs, saved_endpoint
 from ..report_view import ReportView
 from ..selection import CodeLine
-from ..source_text import place_label
 from .panel import Panel
 
 _MOST_BARS = 6

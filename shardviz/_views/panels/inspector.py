@@ -9,6 +9,7 @@ from ..._analysis.line_values import line_values
 from ..._analysis.phrases import sentence
 from ..._analysis.rules import Finding
 from ..._model import Op, Source, Value
+from ..._model.source import place_label
 from ..._words import byte_size, counted
 from ..graph.cards import axes_runs, type_runs
 from ..graph.titles import op_title
@@ -16,7 +17,6 @@ from ..links import Thing, drawn_as
 from ..pictures.mesh import groups_picture
 from ..protocol import Answer, Runs, endpoint
 from ..report_view import ReportView
-from ..source_text import place_label
 from .alike import AlikeSelections
 from .inspector_sections import MOST_LISTED, Details, SectionWriter
 from .sections import (

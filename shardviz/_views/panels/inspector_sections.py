@@ -76,7 +76,7 @@ class SectionWriter(Panel):
         op = drawn_as(thing)
         if isinstance(op, Value):
             return op.name
-        return self._own_name(op) if op in self._report.program.ops[op.index : op.index + 1] else op_title(op)
+        return self._own_name(op) if self._report.program.has(op) else op_title(op)
 
     @remembered
     def _own_name(self, op: Op) -> str:

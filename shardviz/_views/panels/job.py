@@ -3,11 +3,10 @@
 from ..._analysis.rules import Finding
 from ..._job.job import DryJob, Period
 from ..._job.summary import main_sentence, peak_sentence, period_label
-from ..._model.source import with_cell_names
+from ..._model.source import place_label, with_cell_names
 from ..._words import byte_size, duration
 from ..protocol import Answer, saved_endpoint
 from ..report_view import OpenReports
-from ..source_text import place_label
 from .panel import Panel
 
 

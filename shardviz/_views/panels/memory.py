@@ -8,14 +8,14 @@ from ..._analysis.cost.memory import KINDS, Buffer
 from ..._analysis.cost.memory.buffers import REST, Describer
 from ..._analysis.cost.memory.schedule import Schedule, Span
 from ..._model import Op
-from ..._model.scopes import RECOMPUTED, named_scopes
+from ..._model.scopes import scope_path
+from ..._model.source import place_label
 from ..._parse.attributes.loops import trip_count
 from ..._words import byte_size
 from ..graph.cards import type_runs
 from ..graph.layers import by_layer
 from ..protocol import Answer, Hyperlink, Runs, saved_endpoint
 from ..report_view import ReportView
-from ..source_text import place_label
 from .panel import Panel
 
 # The chart is about this many pixels wide.
@@ -36,7 +36,7 @@ class BufferRow(Answer):
         self.runs: Runs | None = type_runs(buffer.value) if buffer.value else None
         self.stacked: bool = buffer.stacked
         self.place: str = place_label(buffer.sources[0]) if buffer.sources else ""
-        self.scope: str = "/".join([part for part in named_scopes(buffer.scope) if part != RECOMPUTED][-3:])
+        self.scope: str = scope_path(buffer.scope, 3)
         self.select: Hyperlink | None = view.identify(thing) if thing else None
 
 
@@ -74,7 +74,7 @@ class MemoryChart(Answer):
             largest = alike[0][0]
             self.rows.append(BufferRow(largest.name if largest.group else name, largest, view))
             for buffer, first, end, size in alike:
-                value = view.selections.value_numbers[buffer.value] if buffer.value else None
+                value = view.report.program.value_numbers[buffer.value] if buffer.value else None
                 self.spans.append((row, first, end, size, value))
         totals = {kind: schedule.totals(of_kind) for kind, of_kind in by_kind.items()}
         # Each kind, its words, and its bytes in each column.

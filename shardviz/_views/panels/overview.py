@@ -28,7 +28,7 @@ class Header(Answer):
 
     def __init__(self, view: ReportView) -> None:
         report, program, hardware = view.report, view.report.program, view.report.hardware
-        mesh = program.mesh if program.mesh and program.mesh.named and program.format != "ifrt" else None
+        mesh = program.named_mesh if program.format != "ifrt" else None
         self.report: int = view.number
         self.title: str = title_of(report)
         self.format: str = program.format

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..._model import Source
+from ..._model.source import place_label
 from ..._profile.op_kinds import representative
 from ..._profile.profile import OpTime, Profile
 from ..._run import summary
@@ -15,7 +16,7 @@ from ..._words import clipped, counted, duration, listed
 from ..charts import Figure
 from ..palette import Palette
 from ..protocol import Answer, Hyperlink, Tone, endpoint
-from ..source_text import code_at, place_label
+from ..source_text import code_at
 from . import figures
 from .timeline import timeline
 

@@ -13,9 +13,9 @@ from ..._analysis.cost.step import StepCost
 from ..._analysis.cost.wire import run_as
 from ..._analysis.phrases import op_word
 from ..._model.scopes import phase_of
+from ..._model.source import place_label
 from ..._words import counted, duration
 from ..protocol import Answer, Hyperlink, Identify
-from ..source_text import place_label
 
 # Bars narrower than this share of a timeline are joined to their neighbours.
 _FINEST = 1 / 400

@@ -8,11 +8,12 @@ from ..._analysis.cost.step import Cost, StepCost, summed
 from ..._analysis.cost.wire import run_as
 from ..._analysis.dataflow import grouped
 from ..._model import Op, Source
-from ..._model.scopes import RECOMPUTED, named_scopes, phase_of
+from ..._model.scopes import RECOMPUTED, phase_of, scope_path
+from ..._model.source import place_label
 from ..._words import byte_size, duration, metric
 from ..graph.layers import layer_name
 from ..protocol import Answer, Hyperlink, Identify
-from ..source_text import code_at, place_label
+from ..source_text import code_at
 
 MOST_ROWS = 7
 _UNTRACED = "not traced to an op"
@@ -119,7 +120,7 @@ def _phase(op: Op) -> str:
 
 def _scope(op: Op) -> str:
     """An op's last two scopes, which tell the most. The layers of a model count together."""
-    return layer_name("/".join([name for name in named_scopes(op.scope) if name != RECOMPUTED][-2:]))
+    return layer_name(scope_path(op.scope, 2))
 
 
 def _by_axis(step: StepCost) -> Iterable[tuple[Member, Cost]]:

@@ -28,8 +28,8 @@ class TypedSpreads:
 
     def __init__(self, trace: Program, flows: Flows, recorded: list[Spread]) -> None:
         self._trace, self._flows = trace, flows
-        received = {(spread.target, spread.axis) for spread in recorded}
         pins = [op for op in trace.ops if op.role in CONSTRAINTS and _pins_a_type(op)]
+        received = {(spread.target, spread.axis) for spread in (recorded if pins else ())}
         # The calls whose results have an axis in their types. The others ran on Auto axes, as under `auto_axes`.
         calls: defaultdict[str, set[Hashable]] = defaultdict(set)
         for pin in pins:

@@ -59,7 +59,8 @@ class Propagation:
         Each annotated result passes its axes back, in a step of its own, before any op does. The other results get
         theirs last. So do those on Explicit axes, for which JAX writes `out_shardings` from their types.
         """
-        received = {(spread.target, spread.axis) for spread in inside}
+        returned = {self._flows.holder(output.inner) for output in self._trace.outputs if output.inner}
+        received = {(spread.target, spread.axis) for spread in inside if spread.target in returned}
         last = 1 + max([0, *(spread.step for spread in inside)])
         spreads: list[Spread] = []
         step = 0

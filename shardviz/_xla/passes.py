@@ -1,6 +1,5 @@
 """Worker tasks that run MLIR passes with the real pass manager."""
 
-import marshal
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -11,7 +10,7 @@ from .._parse.brackets import split_items
 from .kernel_notes import with_visited_shares
 from .locations import tag_ops
 from .modules import attribute_texts, bytecode, explained, new_context, parse_module, plain_text, with_main
-from .snapshot import has_places, snapshot
+from .snapshot import has_places, marshalled
 
 # The module that the last pass left, under its bytecode. The next pass usually starts from it.
 _resident: dict[str | bytes, Any] = {}
@@ -123,4 +122,4 @@ def trace(payload: str | bytes, passes: list[str]) -> bytes:
     recording = ",".join(passes).replace("propagation-edge-sharding=false", "propagation-edge-sharding=true")
     # On jax 0.10 the records of a loop do not verify.
     _run(module, recording, verify=False)
-    return marshal.dumps(snapshot(module, has_places(payload)))
+    return marshalled(module, has_places(payload))

@@ -24,6 +24,8 @@ def main(parent: int, folders: str) -> None:
 
         # An abort here is routine, and its core file would land in the user's folder.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # A worker that starts during a dry run inherits the limit that is meant for the script.
+        resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
     one_at_a_time = threading.Lock()
 
     def ask(question: Any) -> Any:
@@ -36,8 +38,6 @@ def main(parent: int, folders: str) -> None:
         return answer
 
     asking.ask = ask
-    # A worker that starts during a dry run inherits the limit that is meant for the script.
-    resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
     if preload := os.environ.get("SHARDVIZ_PRELOAD", "snapshot"):
         importlib.import_module(f"{__package__}.{preload}")
     while True:

@@ -19,10 +19,9 @@ _LOCATION = re.compile(r"loc\s*\(")
 
 
 def parse(payload: str | bytes) -> bytes:
-    """The snapshot, marshalled: for plain tuples that is several times faster than pickling them."""
     module = parse_module(payload)
     drop_leaked_frames(module)
-    return marshal.dumps(snapshot(module, has_places(payload)))
+    return marshalled(module, has_places(payload))
 
 
 def printed(payload: str | bytes) -> str:
@@ -35,6 +34,11 @@ def has_places(payload: str | bytes) -> bool:
 
 
 @gc_paused()
+def marshalled(module: Any, with_places: bool = True) -> bytes:
+    """The snapshot as bytes. For plain tuples, marshal is several times faster than pickle."""
+    return marshal.dumps(snapshot(module, with_places))
+
+
 def snapshot(module: Any, with_places: bool = True) -> Operation:
     names = ir.AsmState(module.operation)
     place_of = Places().of

@@ -12,6 +12,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import mpmd
 
 from ..._errors import ShardvizError
+from ..._lazy import gc_paused
 from ..._parse.snapshot import Operation
 from ..modules import bytecode, new_context, parse_module, plain_text
 from ..snapshot import snapshot
@@ -68,6 +69,7 @@ def parse_ifrt(payload: str | bytes) -> Any:
         raise ShardvizError("\n".join([str(error), *hints])) from None
 
 
+@gc_paused()
 def read(payload: str | bytes) -> tuple[bytes, Operation]:
     module = parse_ifrt(payload)
     return bytecode(module), snapshot(module)

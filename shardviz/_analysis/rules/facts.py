@@ -68,10 +68,18 @@ class Facts:
         return sum((t.bytes or 0) * (1 if count is None else count) for t, count in zip(transfers, repeats))
 
     @once
-    def _walked(self) -> set[tuple[Value | None, int]]:
-        """Each argument that a loop takes slices of, with the dimension."""
-        slices = (op for op in self.program.ops if op.role == "dynamic-slice" and enclosing_loop(op))
-        return {(self.names.argument_behind(op.operands[0]), d) for op in slices for d in cut_dimensions(op)}
+    def _walked(self) -> set[tuple[Value, int]]:
+        """Each argument that a loop takes slices of, with the dimension. After a transpose, its size tells which."""
+        found = set()
+        for op in self.program.ops:
+            is_a_step = op.role == "dynamic-slice" and enclosing_loop(op)
+            if not (argument := self.names.argument_behind(op.operands[0]) if is_a_step else None):
+                continue
+            shape = op.operands[0].shape or ()
+            for cut in cut_dimensions(op):
+                alike = (d for d, size in enumerate(argument.shape or ()) if size == shape[cut])
+                found |= {(argument, d) for d in ([cut] if argument.shape == shape else alike)}
+        return found
 
     def splittable(self, argument: Value) -> list[int]:
         """An argument's dimensions, but for those that a loop walks."""

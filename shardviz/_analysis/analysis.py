@@ -182,7 +182,7 @@ class Analysis:
 
     @once
     def memory(self) -> MemoryUse:
-        return MemoryUse(self.stages, lambda: self.graph)
+        return self.estimated_memory if self.whole else MemoryUse(self.stages, lambda: self.graph)
 
     @early
     def estimated_memory(self) -> MemoryUse:

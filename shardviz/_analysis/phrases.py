@@ -71,6 +71,9 @@ def op_phrase(op: Op) -> str:
     # A constraint's gradient is the same constraint.
     gradient = "gradient " if is_gradient(op) and (op.role not in CONSTRAINTS or restates_a_type(op)) else ""
     place = op.telling_source
+    if place is None and (inner := next((o for r in op.regions for o in r.ops if o.source), None)):
+        # A function that is nothing but a `shard_map` has lines only in its body.
+        return f"the {gradient}{op_word(op)} around {place_phrase(inner)}"
     if place is None:
         return f"the {gradient}{op_word(op)} `{op.name}`"
     # A line that only calls a helper does not show the op, so say where the op is.

@@ -1,6 +1,6 @@
 """Which result is the next version of which argument, as new parameters are of the old ones."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from .._compile.selection import root_name
@@ -57,6 +57,19 @@ def find_updates(program: Program, flows: Flows) -> dict[Value, Update]:
         updates[argument] = Update(argument, result, write, others, is_state)
         taken.add(result)
     return updates
+
+
+def donation_option(program: Program, names: Container[str], is_filter_jit: bool) -> tuple[str, list[str]]:
+    """The option of `jit` that donates these arrays beside the old ones, and all the parameters that it donates.
+
+    A parameter is donated whole. Equinox's `filter_jit` can spare only the first.
+    """
+    roots = {root_name(value.name): None for value in program.inputs}
+    wanted = {root_name(v.name): None for v in program.inputs if v.name in names or v.is_donated}
+    if not is_filter_jit:
+        return f"donate_argnames={tuple(wanted)}", list(wanted)
+    first, *others = roots
+    return ('donate="all"', list(roots)) if first in wanted else ('donate="all-except-first"', others)
 
 
 def path_of(value: Value) -> str:

@@ -160,18 +160,22 @@ def dry_run(
         if profile and job.main:
             job.main.report = job.main.report.with_profile(profile)
             _check_profiled_hardware(job.main.report, hardware)
-        patch = _diagnose(job.main.report) if fix and job.main else None
+        fixes = _diagnose(job.main.report) if fix and job.main else []
+        # Each fix has the changes of those before it.
+        last, patched = next(reversed(fixes), None), next((f for f in reversed(fixes) if f.patch), None)
         worse = None
         if baseline and job.main and not job.error:
             worse = regressions(baseline, SavedReport.of(job_dict(job)), allowed)
         if output and job.main:
             DryRun(job).save(output)
-        fixed = {"patch": patch and patch.patch, "fix": patch and patch.text} if fix else {}
+        fixed = {"patch": patched and patched.patch, "fix": last and last.text} if fix else {}
         text = json.dumps(job_dict(job) | fixed, indent=2) if as_json else job_text(job)
     status = _conclude(text, as_json, worse, job.findings, job.is_fully_checked)
     if fix and not as_json:
         # As it is, for `git apply`, which passes over the lines before it.
-        print(f"\n{patch or 'No trial has confirmed a fix.'}")
+        print(f"\n{last or 'No trial has confirmed a fix.'}")
+        if patched and patched is not last:
+            print(f"\nA part of that has a patch. {patched}")
     ended = _exit({status}) if check or against else typer.Exit(_UNKNOWN if job.error else 0)
     if any(not (t.daemon or t in threads or t.name.startswith("shardviz")) for t in threading.enumerate()):
         # Python would wait for the threads that the script has left running, such as those of a data loader.
@@ -188,12 +192,12 @@ def _check_profiled_hardware(report: ReportCore, name: str | None) -> None:
         )
 
 
-def _diagnose(report: ReportCore) -> Fix | None:
-    """Gives a report the findings of its diagnosis, and returns the fix that has the changes of all."""
+def _diagnose(report: ReportCore) -> list[Fix]:
+    """Gives a report the findings of its diagnosis, and returns their fixes."""
     diagnosis = Diagnosis(report, _FIX_SECONDS)
     with shown_progress() as progress:
         report.findings = diagnosis.run(progress)
-    return diagnosis.fixes[-1] if diagnosis.fixes else None
+    return diagnosis.fixes
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Call:
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.jitted = function if hasattr(function, "lower") else jax.jit(function)
+        self.is_filter_jit = is_filter_jit(function)
         # As they are now, so that whatever is traced or lowered later means the same.
         self.settings = JaxSettings.current()
         leaves, self.tree = jax.tree.flatten((args, kwargs))
@@ -73,7 +74,7 @@ class Call:
         """Traces now, inside whatever contexts the user has entered, such as Flax's axis rules."""
 
         def traced() -> Any:
-            if is_filter_jit(self.jitted):
+            if self.is_filter_jit:
                 return trace_filter_jit(self.jitted, args, kwargs)
             # Some wrappers, such as Equinox's `filter_pmap`, can only lower.
             return getattr(self.jitted, "trace", self.jitted.lower)(*args, **kwargs)

@@ -15,6 +15,8 @@ from .notation import parse_sharding
 from .selection import flattened, select
 
 K = TypeVar("K")
+# The code that makes a change's `level`.
+SET_LEVEL = 'jax.config.update("jax_optimization_level", "{}")'
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Stages:
         missing: What the report is known to lack, and why.
         placement: Where the devices are on the hardware, if that is known.
         has_explicit_axes: Whether JAX has said that the mesh has such axes. A module alone does not.
+        is_filter_jit: Whether the function is an Equinox `filter_jit`, which donates all arguments or all but one.
     """
 
     def __init__(
@@ -51,8 +52,9 @@ class Stages:
         missing: Sequence[str] = (),
         placement: Placement | None = None,
         has_explicit_axes: bool = False,
+        is_filter_jit: bool = False,
     ) -> None:
-        self.has_explicit_axes = has_explicit_axes
+        self.has_explicit_axes, self.is_filter_jit = has_explicit_axes, is_filter_jit
         self.given, self.compiler, self.hardware = given, compiler, hardware
         self.job = job or Job.past()
         self._missing, self._placement = list(missing), placement

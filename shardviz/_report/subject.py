@@ -139,6 +139,7 @@ class Subject:
             missing=notes,
             placement=placement,
             has_explicit_axes=self.has_explicit_axes,
+            is_filter_jit=self.is_filter_jit,
         )
 
     def placement(self, hardware: Hardware, mesh: Mesh) -> Placement:
@@ -180,6 +181,10 @@ class Subject:
     @property
     def has_explicit_axes(self) -> bool:
         return bool(self.live and self.live.has_explicit_axes)
+
+    @property
+    def is_filter_jit(self) -> bool:
+        return bool(self.call and self.call.is_filter_jit)
 
     def _read_file(self, like: Program) -> Program:
         """Reads the module of a file, and names its values as `like` does."""

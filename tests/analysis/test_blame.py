@@ -153,3 +153,23 @@ def test_a_transposed_argument_is_not_given_the_transpose_s_layout():
     a = abstract(MESH, (64, 64), "x")
     [finding] = sv.explore(lambda a, b: a + b.T, a, a).findings
     assert 'the transpose of `b` as P(None, "x")' in finding.message
+
+
+def test_a_function_that_is_only_a_shard_map_is_named_by_a_line_of_its_body():
+    report = sv.explore(
+        jax.shard_map(lambda x: jnp.tanh(x), mesh=MESH, in_specs=jax.P("x"), out_specs=jax.P("x")),
+        abstract(MESH, (8, 8), "x"),
+    )
+    assert re.search(r"the shard_map (around|on) line \d+", str(report.why("result")))
+
+
+def test_the_first_value_of_a_carry_is_not_said_to_be_held_for_the_whole_loop():
+    def f(x, stack):
+        def layer(h, w):
+            return pin(jnp.tanh(h @ w), MESH), None
+
+        return lax.scan(layer, pin(x, MESH), stack)[0]
+
+    report = sv.explore(f, abstract(MESH, (4096, 64), "x"), abstract(MESH, (4, 64, 64)))
+    assert [c.kind for c in report.collectives] == ["all-gather"]
+    assert "gather-before-loop" not in [found.kind for found in report.findings]

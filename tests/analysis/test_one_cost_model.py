@@ -1,6 +1,7 @@
 """The time, the peak and the findings of a report come from one graph, and so agree."""
 
 import re
+from functools import reduce
 from pathlib import Path
 
 import jax
@@ -99,3 +100,34 @@ def test_the_manual_s_way_to_add_an_op_s_cost_prices_it(monkeypatch):
     exec(code, dict(vars(op_costs)))
     estimate = sv.explore(text).estimate
     assert (estimate.unpriced, estimate.flops) == ((), 4 * 64 * 8)
+
+
+def undonated_step(rows):
+    mesh = make_mesh(d=8)
+
+    def step(weights, x):
+        def loss(weights):
+            return jnp.square(reduce(lambda h, w: jnp.tanh(h @ w), weights, x)).sum()
+
+        return jax.tree.map(jnp.subtract, weights, jax.grad(loss)(weights))
+
+    return step, [abstract(mesh, (16384, 16384))] * 4, abstract(mesh, (rows, 16384), "d")
+
+
+@pytest.mark.parametrize("rows", [1024, 16384 * 8])
+def test_state_that_is_not_donated_claims_no_room_that_is_lent_out_at_the_peak(rows):
+    step, *args = undonated_step(rows)
+    kept, donated = (sv.explore(jax.jit(step, donate_argnums=d), *args).on("tpu-v5p") for d in ((), 0))
+    claimed = sum(stated_share(found, "the peak") for found in kept.findings if found.kind == "not-donated")
+    assert claimed == pytest.approx(1 - donated.memory.peak / kept.memory.peak, abs=0.02)
+
+
+def test_state_that_is_replicated_is_still_said_to_lack_its_donation():
+    mesh = make_mesh(d=8)
+    split, whole = (abstract(mesh, (32768, 32768), *spec) for spec in (["d"], []))
+    weights = {"split": split, "whole": whole}
+    step = jax.jit(
+        lambda w: jax.tree.map(jnp.negative, w), out_shardings=jax.tree.map(lambda w: w.sharding, weights)
+    )
+    kinds = {found.kind for found in sv.explore(step, weights).findings if "w['whole']" in found.values}
+    assert kinds == {"replicated-array", "not-donated"}

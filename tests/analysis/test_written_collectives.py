@@ -7,6 +7,7 @@ from jax import lax
 from jax.sharding import PartitionSpec as P
 
 import shardviz as sv
+from tests.analysis.test_one_cost_model import stated_share
 from tests.cases.arrays import abstract, make_mesh
 
 ROWS, COLUMNS = P("d"), P(None, "d")
@@ -51,6 +52,11 @@ def test_the_mistake_is_found_and_its_cure_is_quiet(kind):
     )
     assert [found.kind for found in wrong.findings if found.severity == "problem"] == [kind]
     assert [found.kind for found in cured.findings if found.severity == "problem"] == []
+    before, after = (report.on("tpu-v5p") for report in (wrong, cured))
+    [finding] = [found for found in before.findings if found.kind == kind]
+    claimed = stated_share(finding, "the step's time") if "It costs" in finding.message else 0
+    saved = before.estimate.exposed - after.estimate.exposed
+    assert claimed == pytest.approx(saved / before.estimate.seconds, abs=0.02)
 
 
 def test_devices_that_share_the_tokens_and_have_their_own_experts_repeat_no_work():

@@ -123,3 +123,17 @@ def test_a_worker_that_is_killed_does_not_mean_no_fix(monkeypatch):
         patch.setattr(Worker, "_running", killed)
         _ = finding.fix
     assert "stack" in finding.fix.text
+
+
+def test_a_stack_that_is_transposed_for_its_loop_is_split_where_the_loop_does_not_walk():
+    mesh = make_mesh(data=8)
+
+    def forward(x, stack):
+        return jax.lax.scan(lambda h, w: (jnp.tanh(h @ w), None), x, stack.transpose(1, 0, 2))[0]
+
+    report = explored(
+        forward, [abstract(mesh, (256, 64), "data"), abstract(mesh, (64, 128, 64), None, "data")]
+    )
+    [walked] = [found for found in report.findings if found.kind == "loop-over-split-dimension"]
+    assert [str(new) for new in walked._evidence.wanted.values()] == ['P("data")']
+    assert "loop-over-split-dimension" not in problems(walked.fix.report)

@@ -14,6 +14,9 @@ import shardviz as sv
 from benchmarks.mistakes.cases import report_of
 from benchmarks.mistakes.programs import SEEN, UNSEEN
 from benchmarks.mistakes.sources import Mistake, write
+from shardviz._compile.change import Change
+from shardviz._report.core import core_of
+from shardviz._search.patching.patcher import find_patch
 
 slow = pytest.mark.exhaustive
 DECODING = next(program for program in SEEN if program.kind == "decoding")
@@ -192,3 +195,49 @@ report = sv.explore(lambda x, up, down: jax.nn.relu(x @ up) @ down, x, up, down)
     best = runpy.run_path(str(script))["report"].search(budget=15).best
     applied(best.patch, tmp_path)
     assert runpy.run_path(str(script))["report"].estimate.seconds == pytest.approx(best.seconds, rel=0.02)
+
+
+@slow
+def test_a_plan_on_another_mesh_has_the_patch_of_the_fix_before_it_too(tmp_path, simulate_hardware):
+    simulate_hardware("tpu-v5p")
+    (script := tmp_path / "plan.py").write_text("""\
+import jax, jax.numpy as jnp, shardviz as sv
+mesh = jax.make_mesh((4, 2), ("data", "model"), axis_types=(jax.sharding.AxisType.Auto,) * 2)
+def on(spec):
+    return jax.NamedSharding(mesh, spec)
+x = jax.ShapeDtypeStruct((65536, 1024), jnp.bfloat16, sharding=on(jax.P("data")))
+w = jax.ShapeDtypeStruct((1024, 1024), jnp.bfloat16, sharding=on(jax.P()))
+report = sv.explore(lambda x, w: jax.lax.with_sharding_constraint(x @ w, on(jax.P(None, "model"))), x, w)
+""")
+    core = core_of(runpy.run_path(str(script))["report"])
+    [site], mesh = core.subject.sites.constraints, sv.Mesh((("data", 8), ("model", 1)))
+    changed = core.changed(
+        Change(constraints={site: sv.parse_sharding(jax.P("data", "model"), mesh)}, mesh=mesh)
+    )
+    applied(find_patch(changed).diff, tmp_path)
+    assert runpy.run_path(str(script))["report"].estimate.seconds == changed.estimate.seconds
+
+
+@slow
+@pytest.mark.gpu_compiler
+def test_the_optimization_level_is_set_on_a_new_line(tmp_path, simulate_hardware):
+    simulate_hardware("h100")
+    (script := tmp_path / "model.py").write_text("""\
+import jax, jax.numpy as jnp, shardviz as sv
+mesh = jax.make_mesh((8,), ('fsdp',))
+def on(*spec):
+    return jax.NamedSharding(mesh, jax.P(*spec))
+def forward(weights, x):
+    return jax.lax.scan(lambda h, w: (jnp.tanh(h @ jax.sharding.reshard(w, on())), None), x, weights)[0]
+weights = jax.ShapeDtypeStruct((32, 8192, 8192), jnp.bfloat16, sharding=on(None, 'fsdp'))
+report = sv.explore(forward, weights, jax.ShapeDtypeStruct((16384, 8192), jnp.bfloat16, sharding=on('fsdp')))
+""")
+    fix, level = runpy.run_path(str(script))["report"].findings[0].fix, jax.config.jax_optimization_level
+    assert fix.patch, fix
+    assert changed_lines(fix.patch) == ["+jax.config.update('jax_optimization_level', 'O1')"]
+    applied(fix.patch, tmp_path)
+    try:
+        after = runpy.run_path(str(script))["report"]
+    finally:
+        jax.config.update("jax_optimization_level", level)
+    assert after.findings == [] and after.estimate.seconds == fix.report.estimate.seconds

@@ -1,8 +1,13 @@
 """Patches for code in the styles of large frameworks."""
 
+import runpy
+
 import pytest
 
+import shardviz as sv
 from benchmarks.mistakes.cases import report_of
+from tests.job.test_commands import command
+from tests.search.test_patches import applied, changed_lines
 
 pytestmark = pytest.mark.exhaustive
 
@@ -40,3 +45,52 @@ def test_a_variable_moves_with_its_axis(tmp_path):
     (script := tmp_path / "model.py").write_text(HEAD + SWAPPED)
     patch = report_of(script).diagnose(600)[0].fix.patch
     assert '+    return dict(hidden=P(batch, "cols"), output=P(batch, None))' in patch.splitlines()
+
+
+EQUINOX = """\
+import equinox as eqx, jax, jax.numpy as jnp
+mesh = jax.make_mesh((8,), ("rows",), axis_types=(jax.sharding.AxisType.Auto,))
+rows = jax.NamedSharding(mesh, jax.P("rows"))
+@eqx.filter_jit
+def decode(w, new, cache):
+    cache = jax.lax.dynamic_update_slice_in_dim(cache, (new @ w)[:, None], 0, 1)
+    return jnp.einsum("bd,btd->bd", new, cache), cache
+w, new, cache = jnp.eye(256), jnp.ones((8, 256), device=rows), jnp.ones((8, 1024, 256), device=rows)
+for _ in range(3):
+    {}, cache = decode(w, new, cache)
+"""
+
+
+def test_a_filter_jit_donates_in_its_own_way(tmp_path):
+    (script := tmp_path / "job.py").write_text(EQUINOX.format("new"))
+    [finding] = sv.dry_run(script).main.findings
+    assert 'Pass `donate="all-except-first"` to `eqx.filter_jit`' in finding.advice
+    assert changed_lines(finding.fix.patch)[1] == '+@eqx.filter_jit(donate="all-except-first")'
+    applied(finding.fix.patch, tmp_path)
+    assert runpy.run_path(str(script))["cache"].shape == (8, 1024, 256)
+    assert sv.dry_run(script).main.findings == []
+
+
+def test_a_filter_jit_is_not_made_to_donate_what_the_script_needs_again(tmp_path):
+    (script := tmp_path / "job.py").write_text(EQUINOX.format("scores"))
+    fix = sv.dry_run(script).main.findings[0].fix
+    assert fix.patch is None and "deleted" in repr(fix)
+
+
+def test_the_command_prints_the_patch_of_the_causes_that_have_one(tmp_path):
+    (script := tmp_path / "job.py").write_text("""\
+import jax, jax.numpy as jnp
+mesh = jax.make_mesh((8,), ("rows",), axis_types=(jax.sharding.AxisType.Auto,))
+rows = jax.NamedSharding(mesh, jax.P("rows"))
+def decode(x, w, cache):
+    h = jax.lax.with_sharding_constraint(x, jax.NamedSharding(mesh, jax.P())) @ w
+    return h.sum(), jax.lax.dynamic_update_slice_in_dim(cache, jnp.ones((8, 1, 4096)), 0, 1)
+steps = [jax.jit(function) for function in (decode,)]
+x, w, cache = jnp.ones((32768, 4096), device=rows), jnp.ones((4096, 4096)), jnp.ones((8, 65536, 4096), device=rows)
+for _ in range(3):
+    total, cache = steps[0](x, w, cache)
+""")
+    output = command("--fix", script).output
+    assert "donate_argnames=('cache',)" in output and "A part of that has a patch" in output
+    applied(output[output.index("Fix that") :], tmp_path)
+    assert [found.kind for found in sv.dry_run(script).main.findings] == ["not-donated"]

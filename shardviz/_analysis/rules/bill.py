@@ -95,12 +95,12 @@ class Bill:
         outputs = (value.bytes() or 0 for value in self._analysis.program.outputs)
         return _share(held, self._analysis.estimated_memory.peak or self.input_bytes + sum(outputs) or 1)
 
-    def stated_shares(self, saving: Cost, held: int) -> dict[str, float]:
+    def stated_shares(self, saving: Cost, held: int, saved: float) -> dict[str, float]:
         """The shares that may be printed, the most telling first. Each is of a figure that the report shows."""
         of_peak = {"the peak memory": _share(held, self._analysis.memory.peak or 0)} if held else {}
         time = f"the step's {'measured ' * bool(self.measured)}time on {self.hardware.name}"
         return of_peak | {
-            time: _share(saving.seconds, self.total.seconds),
+            time: _share(saving.seconds * saved, self.total.seconds),
             "each device's FLOPs": _share(saving.wasted_flops, self.total.flops),
         }
 

@@ -33,6 +33,7 @@ class Facts:
         # The mesh axes that have more than one device.
         self.axes = [name for name, size in mesh.axes if size > 1] if mesh else []
         self.has_gradient = any(is_backward(op.scope) for op in self.program.ops)
+        self.is_filter_jit = analysis.stages.is_filter_jit
         self.shard_maps = [op for op in self.program.ops if op.role == "manual-computation"]
 
     @property
@@ -48,6 +49,11 @@ class Facts:
     @property
     def varying(self) -> Varying:
         return self._analysis.varying
+
+    @property
+    def outputs_at_peak(self) -> set[Value]:
+        # With no hardware, the CPU compiler's order of ops says nothing of an accelerator's.
+        return (self._analysis.memory if self.hardware else self._analysis.estimated_memory).outputs_at_peak
 
     @once
     def tensor_parallel(self) -> dict[str, bool]:

@@ -21,12 +21,18 @@ def full_rematerialization(facts: PartitionedFacts) -> Suspicions:
         target = f"as {wanted}" if wanted else "in another layout"
         user = op_phrase(consumer) if consumer else f"`{result.name}`" if result else "its user"
         (asked, asked_names), (given, given_names) = map(facts.provenance.blame, (result, value))
+        pin = next(filter(is_users_constraint, (consumer, value.producer)), None)
+        how = (
+            f", by the spec of {op_phrase(pin)} or by the annotation behind the other"
+            if pin
+            else " with `jax.lax.with_sharding_constraint` on this value"
+        )
         yield Suspicion(
             f"{sentence(facts.names.phrase(value))} is {value.sharding}, and {user} needs it {target}. The "
             f"partitioner has no direct route, so it gathers all {byte_size(transfer.bytes)} on every device "
             "and slices that again.",
-            "Make the two layouts agree with `jax.lax.with_sharding_constraint` on this value. If both are "
-            "needed, go through a layout between them, moving one mesh axis at a time.",
+            f"Make the two layouts agree{how}. If both are needed, go through a layout between them, moving one "
+            "mesh axis at a time.",
             [*asked, consumer, transfer.producer, *given],
             [*facts.names.signature_names(value, transfer.output), *asked_names, *given_names],
             subjects=[*filter(None, [consumer]), value],

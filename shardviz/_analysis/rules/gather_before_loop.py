@@ -1,9 +1,9 @@
 """A loop's operand is gathered whole beforehand, which trades memory for time."""
 
-from ..._model import Op
+from ..._model import Op, Value
 from ..._model.roles import SAME_ARRAY
 from ..annotations import is_users_constraint
-from ..dataflow import walk
+from ..dataflow import downstream, flow_edges, walk
 from ..phrases import axis_list, op_phrase, sentence
 from ..traffic import enclosing_loop
 from ..transfers import Transfer
@@ -18,7 +18,7 @@ def gather_before_loop(facts: PartitionedFacts) -> Suspicions:
         if transfer.kind != "all-gather" or not value or enclosing_loop(facts.transfers[transfer]._op):
             continue
         loop, constraints = _loop_after(facts, transfer)
-        if loop:
+        if loop and not _is_carried(facts, value, loop):
             yield Suspicion(
                 f"{sentence(facts.names.phrase(value))} is gathered over {axis_list(transfer.axes)} before "
                 f"{op_phrase(loop)}, so each device holds all {COST} for as long as the loop runs.",
@@ -33,6 +33,13 @@ def gather_before_loop(facts: PartitionedFacts) -> Suspicions:
                 batch=transfer,
                 culprits=constraints,
             )
+
+
+def _is_carried(facts: PartitionedFacts, value: Value, loop: Op) -> bool:
+    """Whether the value only starts a carry that each step replaces, so that the loop does not hold it."""
+    reads = {read for read, user in downstream(facts.program, [value], SAME_ARRAY) if user is loop}
+    carries = [edge for edge in flow_edges(loop) if edge.sources[0] in reads]
+    return bool(carries) and all(edge.sources[1] not in edge.targets for edge in carries)
 
 
 def _loop_after(facts: PartitionedFacts, transfer: Transfer) -> tuple[Op | None, list[Op]]:

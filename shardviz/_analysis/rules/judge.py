@@ -135,7 +135,7 @@ class Judge:
             ]
             others += f", such as `{unnamed[0]}`" if unnamed and finding._evidence.held else ""
             message += f" The same happens in {others}: {byte_size(finding.cost)} in all."
-        if finding._evidence.gate.ranks_as is None:
+        if finding._evidence.gate.ranks_as is None and finding._evidence.saved:
             message += self._cost_in_words(finding._evidence)
         advice = finding.advice if finding._evidence.gate.is_sure else f"{finding.advice} {GUESS}"
         return replace(finding, message=message, advice=advice)
@@ -143,12 +143,12 @@ class Judge:
     def _cost_in_words(self, evidence: Evidence) -> str:
         """Says what the estimate charges for a finding, and why that is little if the finding weighs more."""
         bill, saving = self._bill, self._bill.saving(evidence.transfers, evidence.repeated, evidence.unfused)
-        shares = bill.stated_shares(saving, evidence.held)
+        shares = bill.stated_shares(saving, evidence.held, evidence.saved)
         whole, share = next(item for item in shares.items() if 2 * item[1] >= max(shares.values()))
         basis = "" if "measured" in whole else "an estimated "
         amount = f"{basis}{share:.{0 if share >= 0.01 else 1}%}" if share >= 0.001 else "less than 0.1%"
         said = f" It costs {amount} of {whole}."
-        if 2 * share >= self._share(evidence) or bill.measured:
+        if 2 * share >= self._share(evidence) * evidence.saved or bill.measured:
             return said
         if (hidden := saving.communication - saving.exposed) > saving.seconds:
             return f"{said} The estimate hides {duration(hidden)} of its communication behind other work."

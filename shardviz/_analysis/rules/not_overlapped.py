@@ -1,6 +1,6 @@
 """The GPU compiler's schedule waits for collectives that could run beside compute."""
 
-from ..._compile.change import Change
+from ..._compile.change import SET_LEVEL, Change
 from ..._words import code_list, duration
 from ..cost.wire import run_as
 from .facts import OptimizedFacts
@@ -31,7 +31,7 @@ def not_overlapped(facts: OptimizedFacts) -> Suspicions:
         f"on it, most of all the {run_as(worst)} over {over}.",
         f"Leave out {code_list(flags)}, by which you turn overlapping off."
         if flags
-        else f'Set `jax.config.update("jax_optimization_level", "{_LEVEL}")`, so that XLA starts collectives earlier. '
+        else f"Set `{SET_LEVEL.format(_LEVEL)}`, so that XLA starts collectives earlier. "
         "That takes some memory, and a longer compile.",
         worst.sources[:1],
         subjects=[op for transfer in worst._transfers[:1] if (op := step.origin(transfer.local))],

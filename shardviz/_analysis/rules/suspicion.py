@@ -27,7 +27,7 @@ class Evidence:
     # And the time that these ops wait for memory.
     unfused: Sequence[Op] = ()
     held: int = 0
-    # The share of those seconds that a cure would really save.
+    # The share of those seconds that a cure would really save. It is 0 where the estimate takes the cure for granted.
     saved: float = 1
     gate: Gate = BY_SHARE
     # The constraints, arguments and results that a cure would change, and the mesh axes concerned.

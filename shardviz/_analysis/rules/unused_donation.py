@@ -27,7 +27,9 @@ def unused_donation(facts: OptimizedFacts) -> Suspicions:
         elif value not in facts.updates:
             successor = _likeliest_successor(value, free)
             free = [output for output in free if output is not successor]
-            yield _suspicion(facts, value, successor)
+            # A `filter_jit` cannot spare one argument.
+            if successor or not facts.is_filter_jit:
+                yield _suspicion(facts, value, successor)
 
 
 def _likeliest_successor(argument: Value, free: list[Value]) -> Value | None:

@@ -112,6 +112,7 @@ def sum_then_slice(facts: PartitionedFacts) -> Suspicions:
                 [op, ends[0][1]],
                 subjects=[op, ends[0][1]],
                 transfers=[transfer],
+                saved=0 if transfer.keeps_a_slice else 1 / 2,
             )
 
 
@@ -127,7 +128,8 @@ def gather_then_narrow(facts: PartitionedFacts) -> Suspicions:
         casts = [
             v for v in used if v.size == whole.size and (bits_of(v.dtype) or 0) < (bits_of(whole.dtype) or 0)
         ]
-        if casts and sum(value.bytes() or 0 for value in used) <= (1 - NARROWER) * (whole.bytes() or 0):
+        saved = 1 - sum(value.bytes() or 0 for value in used) / (whole.bytes() or 1)
+        if casts and saved >= NARROWER:
             yield Suspicion(
                 f"{sentence(op_phrase(op))} gathers {whole.dtype}, and every device then makes {casts[0].dtype} of all of "
                 f"it. That moves {COST} to each device.",
@@ -135,4 +137,5 @@ def gather_then_narrow(facts: PartitionedFacts) -> Suspicions:
                 [op, casts[0]],
                 subjects=[op, casts[0]],
                 transfers=[transfer],
+                saved=saved,
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..._analysis.rules import Finding
 from ..._analysis.rules.lost_axes import placings
-from ..._analysis.state import find_updates
+from ..._analysis.state import donation_option, find_updates
 from ..._compile.change import Change
 from ..._compile.selection import root_name
 from ..._model import Op, Sharding, Value
@@ -50,10 +50,12 @@ def advised(report: ReportCore, annotations: Annotations, finding: Finding) -> C
 
 
 def _donation(report: ReportCore, finding: Finding) -> Change:
-    """Donates the arguments that come back updated. `donate_argnames` takes a whole tree."""
+    """Donates the arguments that come back updated, and those that `jit` cannot leave out of that."""
     updates = find_updates(report.program, report.analysis.flows)
     kept = [value for value in finding._evidence.culprits if isinstance(value, Value) and value in updates]
-    roots = {root_name(value.name) for value in kept if not value.is_donated and not finding._evidence.wanted}
+    if not (names := {value.name for value in kept if not value.is_donated and not finding._evidence.wanted}):
+        return Change()
+    roots = donation_option(report.program, names, report.stages.is_filter_jit)[1]
     return Change(donated=frozenset(v.name for v in report.program.inputs if root_name(v.name) in roots))
 
 

@@ -111,6 +111,10 @@ class Document:
     def inserted(self, at: int, text: str) -> TextEdit:
         return TextEdit(self.file, at, at, text)
 
+    def with_its_quotes(self, code: str) -> str:
+        """Code whose strings are plain names, with the quotes that the document mostly uses."""
+        return re.sub("['\"]", max("\"'", key=self.text.count), code)
+
     def line_of(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
 

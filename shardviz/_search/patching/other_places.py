@@ -1,14 +1,14 @@
-"""The edits for the parts of a change that are no spec: the mesh's shape, a donation, and a new constraint."""
+"""The edits for the parts of a change that are no spec: the mesh's shape, a donation, a level and a new constraint."""
 
 import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from ..._compile.change import Change
+from ..._analysis.state import donation_option
+from ..._compile.change import SET_LEVEL, Change
 from ..._model import Frame, Mesh, Sharding
 from ..._report.subject import Subject
-from ..printing.code import donated_arguments
-from .documents import Document, Piece, TextEdit
+from .documents import Document, TextEdit
 from .spec_places import Option, ranked
 
 _JIT = re.compile(r"(?:[\w.]*partial\(\s*)?[\w.]*jit\b")
@@ -20,13 +20,13 @@ def other_options(change: Change, base: Subject, documents: Mapping[str, Documen
     if change.mesh and old and change.mesh.axes != old.axes:
         yield ranked(_mesh_shapes(old, change.mesh, documents))
     if change.donated:
-        names = donated_arguments(change, base.given)
-        yield ranked(_donations(base.given.name.removeprefix("jit_"), names, documents))
+        option = donation_option(base.given, change.donated, base.is_filter_jit)[0]
+        yield ranked(_donations(base.given.name.removeprefix("jit_"), option, documents))
     for frame, new in change.wrapped.items():
         document = documents.get(frame.file)
         yield ranked(_constraints(frame, new, document)) if new and document else []
-    # The level is set before JAX starts, which no edit of a spec's place can do.
-    yield from [[]] * bool(change.level)
+    if change.level:
+        yield ranked(_levels(change.level, documents))
 
 
 def _mesh_shapes(old: Mesh, new: Mesh, documents: Mapping[str, Document]) -> Iterator[Option]:
@@ -55,8 +55,8 @@ def _mesh_shapes(old: Mesh, new: Mesh, documents: Mapping[str, Document]) -> Ite
             yield Option(frozenset(by_axis.values()), 2 + len(by_axis) - 0.01 * age)
 
 
-def _donations(function: str, names: tuple[str, ...], documents: Mapping[str, Document]) -> Iterator[Option]:
-    """Adds `donate_argnames` to a function's `jit`, as a call or as a decorator."""
+def _donations(function: str, option: str, documents: Mapping[str, Document]) -> Iterator[Option]:
+    """Adds the option that donates to a function's `jit`, as a call or as a decorator."""
     python = (each for each in documents.values() if each.language == "python" and function in each.text)
     for document in python:
         defined = re.search(rf"(?m)^\s*(?:@.*\n\s*)*def {re.escape(function)}\(", document.text)
@@ -64,11 +64,19 @@ def _donations(function: str, names: tuple[str, ...], documents: Mapping[str, Do
             is_decorator = not piece.parent and defined and defined.start() <= piece.start < defined.end()
             is_call_on_it = piece.is_call and piece.items and piece.items[0].text == function
             if (is_decorator or is_call_on_it) and _JIT.match(piece.text) and "donate" not in piece.text:
-                option = f"donate_argnames={document.written(names, Piece(document, 0, 0, items=[], parent=piece))}"
                 inside = piece.text[:-1].rstrip().removesuffix(",")
                 at = piece.start + len(inside) if piece.is_call else piece.end
                 text = f"{', ' * (not inside.endswith('('))}{option}" if piece.is_call else f"({option})"
-                yield Option(frozenset([document.inserted(at, text)]), 3)
+                yield Option(frozenset([document.inserted(at, document.with_its_quotes(text))]), 3)
+
+
+def _levels(level: str, documents: Mapping[str, Document]) -> Iterator[Option]:
+    """Sets the optimization level on a new line, after an import of JAX."""
+    python = (each for each in documents.values() if each.language == "python")
+    for rank, document in enumerate(python):
+        if found := re.search(r"(?m)^import (?:[\w. ]+, *)*jax(?:,.*?| *#.*?| *)(\r?\n)", document.text):
+            line = document.with_its_quotes(SET_LEVEL.format(level)) + found[1]
+            yield Option(frozenset([document.inserted(found.end(), line)]), 3 - 0.01 * rank)
 
 
 def _constraints(frame: Frame, new: Sharding, document: Document) -> Iterator[Option]:

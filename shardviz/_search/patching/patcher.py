@@ -16,6 +16,7 @@ from ..._lazy import once
 from ..._model.roles import CONSTRAINTS
 from ..._model.source import is_installed
 from ..._report.core import ReportCore
+from ..._report.entry import Entry
 from ..._report.subject import Subject
 from ..._xla import tasks
 from ..._xla.worker import COMPILER
@@ -49,6 +50,11 @@ def find_patch(changed: ReportCore, clock: Clock | None = None) -> Patch:
             "There is no patch, because no script or notebook cell could be run again to try one."
             if base.live
             else "There is no patch, because the program came without its source."
+        )
+    if changed.change.donated and base.is_filter_jit and not base.entry.script:
+        raise NoPatch(
+            "There is no patch, because `filter_jit` donates more than the state. `shardviz dry-run --fix` can check "
+            "that your script allows that."
         )
     return _Patcher(changed, base, clock or Clock()).find()
 
@@ -147,13 +153,34 @@ class _Patcher:
             payload = COMPILER.call(
                 tasks.editing.rekeyed, payload, dict(zip(reached.kernel_keys, keys_in(base.lowering.payload)))
             )
-        lowering = replace(base.lowering, payload=payload, local=None)
+        lowering = replace(
+            base.lowering, payload=payload, local=None, level=reached.level or base.lowering.level
+        )
         return replace(base, lowering=lowering, names=reached.signature, call=None, entry=None)
+
+    def _entry_after(self, edits: frozenset[TextEdit]) -> Entry:
+        """The way to the program in the edited source, whose lines may have moved."""
+        entry, document = self._entry, self._documents.get(self._entry.file)
+        added = [
+            (
+                document.line_of(edit.end),
+                edit.text.count("\n") - document.text.count("\n", edit.start, edit.end),
+            )
+            for edit in edits
+            if document and edit.file == entry.file
+        ]
+
+        def moved(line: int) -> int:
+            return line + sum(count for at, count in added if at <= line)
+
+        return replace(entry, line=moved(entry.line), earlier=tuple(map(moved, entry.earlier)))
 
     def _run(self, edits: frozenset[TextEdit]) -> ReportCore:
         """The report of the edited source. It raises unless that computes the same, and is as good as promised."""
         changed = self._changed
-        request = replace(self._request, texts=edited_texts(edits, self._documents))
+        request = replace(
+            self._request, entry=self._entry_after(edits), texts=edited_texts(edits, self._documents)
+        )
         subject = self._subject(rerun(request, self._clock))
         if computation_of(subject.given) != computation_of(self._base.given):
             raise ShardvizError("The program computes something else.")

@@ -45,6 +45,8 @@ class Reached:
     files: list[str]
     # The names by which that process knew its rules of custom partitioning.
     kernel_keys: list[bytes]
+    # JAX's optimization level, where the script has set one.
+    level: str | None
 
 
 def rerun(request: Request, clock: Clock) -> Reached:

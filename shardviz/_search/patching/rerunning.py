@@ -73,7 +73,7 @@ class _Rerun:
         sources = (file for file in modules if isinstance(file, str) and file.endswith(".py"))
         files = [file for file in (*sources, *self._configs) if not is_installed(file)]
         payload = subject.lowering.payload
-        return Reached(payload, subject.names, list(makings), files, keys_in(payload))
+        return Reached(payload, subject.names, list(makings), files, keys_in(payload), subject.lowering.level)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         """Notes the configs that are read, and keeps the script off the network."""

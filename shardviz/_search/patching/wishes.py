@@ -36,17 +36,22 @@ def entries_of(sharding: Sharding) -> Entries:
 
 def wishes_of(change: Change, base: Subject) -> list[Wish]:
     """The wishes of a change to a program as the user wrote it. A result that has no spec follows by itself."""
+
+    def written(old: Sharding) -> Entries:
+        # On another mesh, an axis that had one device may have several, and the other way round.
+        return spec_entries(partition_spec(old), (change.mesh or old.mesh).shape)
+
     program, wishes = base.given, []
     values = [*program.inputs, *(() if base.has_explicit_axes else program.outputs)]
     changed = (value for value in values if value.name in change.shardings and value.stated)
     for value, *_ in grouped(changed, lambda v: (without_numbers(v.name), v.shape, str(v.stated))).values():
         assert value.stated
-        # On another mesh, an axis that had one device may have several.
-        old = spec_entries(partition_spec(value.stated), (change.mesh or value.stated.mesh).shape)
         path = tuple(reversed(re.findall(r"[^\W\d]\w*", value.name)))
-        wishes.append(Wish((old,), entries_of(change.shardings[value.name]), path, value.shape))
+        wishes.append(
+            Wish((written(value.stated),), entries_of(change.shardings[value.name]), path, value.shape)
+        )
     for site, new in change.constraints.items():
-        olds = tuple(map(entries_of, base.sites.written_at(site)))
+        olds = tuple(map(written, base.sites.written_at(site)))
         wishes.append(Wish(olds, entries_of(new) if new else None, site=site))
     for site, arrays in change.mapped.items():
         wishes += [

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._analysis.dataflow import grouped
-from ..._compile.change import Change
+from ..._analysis.state import donation_option
+from ..._compile.change import SET_LEVEL, Change
 from ..._compile.hardware import Hardware
 from ..._compile.selection import root_name
 from ..._model import Frame, Mesh, Program, Sharding
@@ -17,7 +18,6 @@ from .patterns import LOOKUP, REPLICATED, rules_for
 from .placing import named_sharding, placing_code
 
 _IMPORTS = "import re\n\nimport jax\nfrom jax.sharding import AxisType, NamedSharding, PartitionSpec as P\n"
-_LEVEL = 'jax.config.update("jax_optimization_level", "{}")  # Before anything is compiled.'
 _MOST_LINES = 6
 
 
@@ -38,8 +38,10 @@ def as_code(
     program = subject.sites.program
     arrays = [value.name for value in program.inputs if value.type.is_array]
     lines = _constraints_in_words(change)
-    donation = [f"donate_argnames={donated_arguments(change, program)},"] if change.donated else []
-    level = [_LEVEL.format(change.level)] if change.level else []
+    donation = (
+        [f"{donation_option(program, change.donated, subject.is_filter_jit)[0]},"] if change.donated else []
+    )
+    level = [f"{SET_LEVEL.format(change.level)}  # Before anything is compiled."] if change.level else []
     if as_table or (change.mesh and change.shardings.keys() >= set(arrays)):
         table = _table(change, subject, hardware, donation)
         return "\n".join([*table, *(["", "# Constraints:", *lines] if lines else []), *level])
@@ -47,13 +49,13 @@ def as_code(
     moved = {name: shardings[name] for name in arrays if name in shardings}
     placing = placing_code(moved, subject) if moved else []
     results = _out_shardings(shardings, program, subject.live and subject.live.result_tree)
-    options = [*results, *donation]
+    options, jit = [*results, *donation], "eqx.filter_jit" if subject.is_filter_jit else "jax.jit"
     return "\n".join([
         *level,
         *(_mesh_code(change.mesh, subject, hardware, "jax.sharding.") if change.mesh else []),
         *(_specs_by_name(moved) if placing is None else placing),
         *lines,
-        *(["# In jax.jit:", *(f"#     {option}" for option in options)] if options else []),
+        *([f"# In {jit}:", *(f"#     {option}" for option in options)] if options else []),
     ])  # fmt: skip
 
 
@@ -147,12 +149,6 @@ def _mesh_code(mesh: Mesh, subject: Subject, hardware: Hardware | None, module: 
     assert hardware
     first, expression = subject.placement(hardware, mesh).code(module)
     return [*[first] * bool(first), f"mesh = {expression}"]
-
-
-def donated_arguments(change: Change, program: Program) -> tuple[str, ...]:
-    """The function's parameters that are donated after a change: the new ones beside the old."""
-    names = (v.name for v in program.inputs if v.name in change.donated or v.is_donated)
-    return tuple(dict.fromkeys(map(root_name, names)))
 
 
 def _out_shardings(shardings: Mapping[str, Sharding], program: Program, tree: Any) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from ...._compile.stages import Stages
 from ...._lazy import once
-from ...._model import Op
+from ...._model import Op, Value
 from ...._parse.attributes.signature import compiled_for
 from ...._parse.buffer_assignment import (
     Allocation,
@@ -221,6 +221,14 @@ class MemoryUse:
     @once
     def at_peak(self) -> list[Buffer]:
         return self.live_at(self.schedule.fullest) if self.schedule else []
+
+    @once
+    def outputs_at_peak(self) -> set[Value]:
+        """The results whose room is not lent to a temporary at the peak. With no schedule, all of them."""
+        schedule, outputs = self.schedule, self._program.outputs
+        spans = schedule.live_at(schedule.fullest) if schedule else ()
+        held = {span.output for span in spans if span.input is None}
+        return {value for position, value in enumerate(outputs) if position in held or not schedule}
 
     @once
     def bytes_by_op(self) -> dict[Op, int]:

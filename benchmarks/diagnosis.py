@@ -19,8 +19,8 @@ from .mistakes.cases import Case, costly_cases, report_of
 from .mistakes.programs import SEEN, UNSEEN, Healthy
 from .mistakes.sources import write
 
-# The programs with a `shard_map` allow only a few mistakes, so this makes about 200 in all.
-_EACH = 15
+# The programs with a `shard_map` allow only a few mistakes, so this makes just over 200 in all.
+_EACH = 17
 _LAYERS = 80
 
 

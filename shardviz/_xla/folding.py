@@ -3,11 +3,11 @@
 The result computes nonsense, and is never run. It has the same arguments, results, lines and shardings.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+from .._words import without_numbers
 from .locations import Places
 from .modules import bytecode, ops_named, parse_module
 
@@ -29,7 +29,7 @@ def folded(payload: bytes) -> bytes | None:
     for op in ops:
         name, frames = places.of(op.location)
         types = tuple(value.type for value in (*op.operands, *op.results))
-        alike[op.name, re.sub(r"\d+", "", name), frames, types].append(op)
+        alike[op.name, without_numbers(name), frames, types].append(op)
     shares = Counter(len(own) for own in alike.values() for _ in own)
     counts = [
         count

@@ -176,7 +176,7 @@ def rule_in_words(rule: FactorRule) -> str:
     clauses = [
         ("axes pass along {}", (in_operands & in_results) - special),
         ("{} is reduced, so an axis on it needs an all-reduce", rule.reduced),
-        ("the op needs all of {}, so an axis on it takes a gather", rule.whole),
+        ("the op needs all of {}, so an axis on it takes an all-gather or an all-to-all", rule.whole),
         ("elements move along {}", rule.permuted),
         ("{} is new in the result", in_results - in_operands - special),
     ]

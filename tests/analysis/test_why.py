@@ -168,7 +168,9 @@ def test_on_explicit_axes_a_result_that_is_returned_at_once_has_no_out_shardings
         assert f"comes from {origin}" in sv.explore(function, x).why("result")["data"].headline
 
 
-def test_an_axis_that_passes_a_sorted_dimension_is_said_to_take_a_gather():
-    report = sv.explore(jnp.sort, abstract(make_mesh(data=8), (64, 64), None, "data"))
-    assert "the op needs all of j, so an axis on it takes a gather" in str(report.why("result"))
-    assert report.collectives
+@pytest.mark.parametrize("function", [jnp.sort, jnp.fft.fft])
+def test_an_axis_on_a_dimension_that_an_op_needs_whole_takes_what_xla_adds(function):
+    report = sv.explore(function, abstract(make_mesh(data=8), (64, 64), None, "data"))
+    why = str(report.why("result"))
+    assert "the op needs all of j, so an axis on it takes an all-gather or an all-to-all" in why
+    assert report.collectives and all(collective.kind in why for collective in report.collectives)

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
+from .._compile.jit_kind import JitKind
 from .._compile.selection import root_name
 from .._model import Op, Program, Value
 from .._model.roles import CONSTRAINTS, ELEMENTWISE, WRITES_INTO
@@ -59,17 +60,18 @@ def find_updates(program: Program, flows: Flows) -> dict[Value, Update]:
     return updates
 
 
-def donation_option(program: Program, names: Container[str], is_filter_jit: bool) -> tuple[str, list[str]]:
+def donation_option(program: Program, names: Container[str], jit: JitKind) -> tuple[str, list[str]]:
     """The option of `jit` that donates these arrays beside the old ones, and all the parameters that it donates.
 
     A parameter is donated whole. Equinox's `filter_jit` can spare only the first.
     """
     roots = {root_name(value.name): None for value in program.inputs}
     wanted = {root_name(v.name): None for v in program.inputs if v.name in names or v.is_donated}
-    if not is_filter_jit:
+    if not jit.is_filter_jit:
         return f"donate_argnames={tuple(wanted)}", list(wanted)
-    first, *others = roots
-    return ('donate="all"', list(roots)) if first in wanted else ('donate="all-except-first"', others)
+    if jit.first in wanted:
+        return 'donate="all"', list(roots)
+    return 'donate="all-except-first"', [root for root in roots if root != jit.first]
 
 
 def path_of(value: Value) -> str:

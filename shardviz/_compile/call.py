@@ -20,7 +20,7 @@ from .._xla.jaxprs import interpreted_kernels, past_the_caches, primitive_counts
 from .._xla.leaf_names import argument_names
 from .._xla.overrides import Overrides
 from .._xla.settings import JaxSettings
-from .filter_jit import is_filter_jit, trace_filter_jit
+from .filter_jit import jit_kind, trace_filter_jit
 from .refusals import explain_refusal
 
 
@@ -29,7 +29,7 @@ class Call:
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.jitted = function if hasattr(function, "lower") else jax.jit(function)
-        self.is_filter_jit = is_filter_jit(function)
+        self.jit = jit_kind(function)
         # As they are now, so that whatever is traced or lowered later means the same.
         self.settings = JaxSettings.current()
         leaves, self.tree = jax.tree.flatten((args, kwargs))
@@ -74,7 +74,7 @@ class Call:
         """Traces now, inside whatever contexts the user has entered, such as Flax's axis rules."""
 
         def traced() -> Any:
-            if self.is_filter_jit:
+            if self.jit.is_filter_jit:
                 return trace_filter_jit(self.jitted, args, kwargs)
             # Some wrappers, such as Equinox's `filter_pmap`, can only lower.
             return getattr(self.jitted, "trace", self.jitted.lower)(*args, **kwargs)

@@ -11,6 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from .jit_kind import JAX_JIT, JitKind
+
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
@@ -39,8 +41,11 @@ def _thawed(tree: Any) -> Any:
     )
 
 
-def is_filter_jit(function: Any) -> bool:
-    return (type(function).__module__, type(function).__name__) == ("equinox._jit", "_JitWrapper")
+def jit_kind(function: Any) -> JitKind:
+    """Tells a `filter_jit` from any other function."""
+    if (type(function).__module__, type(function).__name__) != ("equinox._jit", "_JitWrapper"):
+        return JAX_JIT
+    return JitKind(first=next(iter(inspect.signature(function.__wrapped__).parameters), ""))
 
 
 def trace_filter_jit(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

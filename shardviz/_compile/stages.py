@@ -20,6 +20,7 @@ from .._xla.outcome import EVERY_PASS, Outcome
 from .._xla.worker import COMPILER, WorkerKilled
 from .dump_folder import Dumps
 from .hardware import Hardware
+from .jit_kind import JAX_JIT, JitKind
 from .job import Job
 from .lowering import ChosenCompiler, Lowering
 from .packing import Text
@@ -39,7 +40,7 @@ class Stages:
         missing: What the report is known to lack, and why.
         placement: Where the devices are on the hardware, if that is known.
         has_explicit_axes: Whether JAX has said that the mesh has such axes. A module alone does not.
-        is_filter_jit: Whether the function is an Equinox `filter_jit`, which donates all arguments or all but one.
+        jit: Which `jit` wraps the function.
     """
 
     def __init__(
@@ -52,9 +53,9 @@ class Stages:
         missing: Sequence[str] = (),
         placement: Placement | None = None,
         has_explicit_axes: bool = False,
-        is_filter_jit: bool = False,
+        jit: JitKind = JAX_JIT,
     ) -> None:
-        self.has_explicit_axes, self.is_filter_jit = has_explicit_axes, is_filter_jit
+        self.has_explicit_axes, self.jit = has_explicit_axes, jit
         self.given, self.compiler, self.hardware = given, compiler, hardware
         self.job = job or Job.past()
         self._missing, self._placement = list(missing), placement

@@ -9,6 +9,7 @@ from .._analysis.sites import Sites
 from .._compile.change import Change
 from .._compile.cluster import Cluster
 from .._compile.hardware import Hardware
+from .._compile.jit_kind import JAX_JIT, JitKind
 from .._compile.job import Job
 from .._compile.lowering import Lowering, choose_compiler
 from .._compile.placement import Placement, mesh_of_all_devices
@@ -139,7 +140,7 @@ class Subject:
             missing=notes,
             placement=placement,
             has_explicit_axes=self.has_explicit_axes,
-            is_filter_jit=self.is_filter_jit,
+            jit=self.jit,
         )
 
     def placement(self, hardware: Hardware, mesh: Mesh) -> Placement:
@@ -183,8 +184,8 @@ class Subject:
         return bool(self.live and self.live.has_explicit_axes)
 
     @property
-    def is_filter_jit(self) -> bool:
-        return bool(self.call and self.call.is_filter_jit)
+    def jit(self) -> JitKind:
+        return self.call.jit if self.call else JAX_JIT
 
     def _read_file(self, like: Program) -> Program:
         """Reads the module of a file, and names its values as `like` does."""

@@ -2,6 +2,8 @@
 
 import runpy
 
+import equinox as eqx
+import jax
 import pytest
 
 import shardviz as sv
@@ -69,6 +71,20 @@ def test_a_filter_jit_donates_in_its_own_way(tmp_path):
     applied(finding.fix.patch, tmp_path)
     assert runpy.run_path(str(script))["cache"].shape == (8, 1024, 256)
     assert sv.dry_run(script).main.findings == []
+
+
+def test_a_filter_jit_spares_its_first_parameter_even_if_that_holds_no_array(tmp_path):
+    code = EQUINOX.format("new").replace("def decode(", "def decode(mode, ")
+    (script := tmp_path / "job.py").write_text(code.replace("= decode(", "= decode('fast', "))
+    [finding] = sv.dry_run(script).main.findings
+    assert (
+        '`donate="all-except-first"`' in finding.advice and "the old `w`, `new` and `cache`" in finding.advice
+    )
+    # Equinox's own lowering says that it donates the weights too.
+    names = runpy.run_path(str(script))
+    advised = eqx.filter_jit(names["decode"].__wrapped__, donate="all-except-first")
+    lowered = advised.lower("fast", names["w"], names["new"], names["cache"]).lowered
+    assert [info.donated for info in jax.tree.leaves(lowered.args_info)] == [True] * 3
 
 
 def test_a_filter_jit_is_not_made_to_donate_what_the_script_needs_again(tmp_path):

@@ -33,7 +33,7 @@ class Facts:
         # The mesh axes that have more than one device.
         self.axes = [name for name, size in mesh.axes if size > 1] if mesh else []
         self.has_gradient = any(is_backward(op.scope) for op in self.program.ops)
-        self.is_filter_jit = analysis.stages.is_filter_jit
+        self.jit = analysis.stages.jit
         self.shard_maps = [op for op in self.program.ops if op.role == "manual-computation"]
 
     @property

@@ -23,9 +23,8 @@ def not_donated(facts: Facts) -> Suspicions:
 
 def _advice(facts: Facts, updates: list[Update]) -> str:
     """How to donate the arguments of these updates."""
-    option, roots = donation_option(facts.program, {u.argument.name for u in updates}, facts.is_filter_jit)
-    jit = "eqx.filter_jit" if facts.is_filter_jit else "jax.jit"
-    return f"Pass `{option}` to `{jit}`, if the caller has no more use for the old {code_list(roots)}."
+    option, roots = donation_option(facts.program, {u.argument.name for u in updates}, facts.jit)
+    return f"Pass `{option}` to `{facts.jit.name}`, if the caller has no more use for the old {code_list(roots)}."
 
 
 def _could_be_donated(update: Update) -> bool:

@@ -28,7 +28,7 @@ def unused_donation(facts: OptimizedFacts) -> Suspicions:
             successor = _likeliest_successor(value, free)
             free = [output for output in free if output is not successor]
             # A `filter_jit` cannot spare one argument.
-            if successor or not facts.is_filter_jit:
+            if successor or not facts.jit.is_filter_jit:
                 yield _suspicion(facts, value, successor)
 
 

@@ -55,7 +55,7 @@ def _donation(report: ReportCore, finding: Finding) -> Change:
     kept = [value for value in finding._evidence.culprits if isinstance(value, Value) and value in updates]
     if not (names := {value.name for value in kept if not value.is_donated and not finding._evidence.wanted}):
         return Change()
-    roots = donation_option(report.program, names, report.stages.is_filter_jit)[1]
+    roots = donation_option(report.program, names, report.stages.jit)[1]
     return Change(donated=frozenset(v.name for v in report.program.inputs if root_name(v.name) in roots))
 
 

@@ -20,7 +20,7 @@ def other_options(change: Change, base: Subject, documents: Mapping[str, Documen
     if change.mesh and old and change.mesh.axes != old.axes:
         yield ranked(_mesh_shapes(old, change.mesh, documents))
     if change.donated:
-        option = donation_option(base.given, change.donated, base.is_filter_jit)[0]
+        option = donation_option(base.given, change.donated, base.jit)[0]
         yield ranked(_donations(base.given.name.removeprefix("jit_"), option, documents))
     for frame, new in change.wrapped.items():
         document = documents.get(frame.file)

@@ -51,7 +51,7 @@ def find_patch(changed: ReportCore, clock: Clock | None = None) -> Patch:
             if base.live
             else "There is no patch, because the program came without its source."
         )
-    if changed.change.donated and base.is_filter_jit and not base.entry.script:
+    if changed.change.donated and base.jit.is_filter_jit and not base.entry.script:
         raise NoPatch(
             "There is no patch, because `filter_jit` donates more than the state. `shardviz dry-run --fix` can check "
             "that your script allows that."

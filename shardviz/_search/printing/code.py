@@ -38,9 +38,7 @@ def as_code(
     program = subject.sites.program
     arrays = [value.name for value in program.inputs if value.type.is_array]
     lines = _constraints_in_words(change)
-    donation = (
-        [f"{donation_option(program, change.donated, subject.is_filter_jit)[0]},"] if change.donated else []
-    )
+    donation = [f"{donation_option(program, change.donated, subject.jit)[0]},"] if change.donated else []
     level = [f"{SET_LEVEL.format(change.level)}  # Before anything is compiled."] if change.level else []
     if as_table or (change.mesh and change.shardings.keys() >= set(arrays)):
         table = _table(change, subject, hardware, donation)
@@ -49,7 +47,7 @@ def as_code(
     moved = {name: shardings[name] for name in arrays if name in shardings}
     placing = placing_code(moved, subject) if moved else []
     results = _out_shardings(shardings, program, subject.live and subject.live.result_tree)
-    options, jit = [*results, *donation], "eqx.filter_jit" if subject.is_filter_jit else "jax.jit"
+    options, jit = [*results, *donation], subject.jit.name
     return "\n".join([
         *level,
         *(_mesh_code(change.mesh, subject, hardware, "jax.sharding.") if change.mesh else []),
@@ -137,7 +135,7 @@ def _table(
         LOOKUP,
         "# Use this mesh wherever the program names one. Place the arguments:",
         *(f"#     {line}" for line in usage),
-        *["# and give jax.jit these, in place of any in_shardings and out_shardings that it has:"]
+        *[f"# and give {subject.jit.name} these, in place of any in_shardings and out_shardings that it has:"]
         * bool(jit_options),
         *(f"#     {option}" for option in jit_options),
     ]
